@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -17,17 +18,19 @@ from ledger.log.transaction import Transaction
 from ledger.producers.slots import explain_failures, held
 from ledger.producers.starts import run_started
 from ledger.progress import Progress
+from ledger.schemas.base import Data
 from ledger.schemas.evidence import Failure, Verdict
 from ledger.schemas.runs import Judge, Run, RunFinished
 from ledger.schemas.shown import Shown
 from ledger.scoring import regraded_runs, regrading
 from ledger.scoring.rules import LATEST, RULES, math_v1
-from ledger.scoring.rules.numeric_v1 import DEFAULT_TOLERANCE
+from ledger.scoring.rules.ruling import DEFAULT_TOLERANCE
 from ledger.scoring.verdicts import RULINGS, as_json, rulings
 
 _log = logging.getLogger(__name__)
 
 _EXAMPLES = 3
+_AT_ONCE = 256
 _NO_KEY = "the question has no answer key that this rule can use"
 
 
@@ -78,14 +81,6 @@ WHERE a.position NOT IN ({erased}) AND (
         ELSE last.status != 'erased' END
 )
 """
-_TO_APPEND = f"""
-SELECT verdict, extracted, {entry_columns("g")}, {entry_columns("label")}, {entry_columns("last")}
-FROM {{ruled}} r JOIN ({{due}}) d USING (generation) JOIN events g ON g.position = generation
-LEFT JOIN events label ON label.position = d.annotation
-LEFT JOIN (FROM events WHERE position IN (SELECT position FROM ({{votes}}))) last
-    ON last.subject_key = g.key
-ORDER BY generation
-"""
 # The first score of the run's own files, against the rule.
 _SCORED = """
 SELECT subject, subject_key, first, label, extracted FROM votes JOIN verdicts USING (position)
@@ -131,7 +126,7 @@ def grade_by_rule(
         regraded = plan.name
         plan = replace(asked, name=_free_name(state, plan.name, asked.rule or ""))
         due, votes = keys, _last_verdicts(state, None)
-    judge, ruled = plan.rule or "", _apply(state, plan, due, progress)
+    ruled = _apply(state, plan, due, progress)
     total, usable, texts = state.first(
         f"SELECT count(*), count(verdict), count(*) FILTER (has_text) FROM {ruled}"
     ) or (0, 0, 0)
@@ -139,19 +134,11 @@ def grade_by_rule(
         _refuse_if_pointless(plan, run, texts, usable)
 
     def work(tx: Transaction) -> None:
-        grading, width = tx.open_run(plan), len(ENTRY)
+        grading = tx.open_run(plan)
         tx.append(run_started(planned=total), run=grading)
-        for vote, extracted, *row in state.rows(
-            _TO_APPEND.format(ruled=ruled, due=due, votes=votes)
-        ):
-            data = (
-                Verdict(judge, vote, extracted=extracted, rule=judge)
-                if vote
-                else Failure("verdict", extracted or _NO_KEY, judge)
-            )
-            inputs = (state.entry_of(row), *([state.entry_of(row[width:])] if row[width] else []))
-            last = state.entry_of(row[2 * width :]) if row[2 * width] else None
-            tx.append(data, run=grading, inputs=inputs, replaces=last)
+        rows = _to_append(state, ruled, due, votes)
+        while some := list(islice(rows, _AT_ONCE)):
+            _append(tx, state, grading, some)
         tx.append(RunFinished(dict(+Counter(verdict=usable, failure=total - usable))), run=grading)
 
     if total:
@@ -171,6 +158,52 @@ def grade_by_rule(
     )
     _warn(summary, plan, uncorrected)
     return summary
+
+
+def _to_append(state: Relations, ruled: str, due: str, votes: str) -> Iterator[tuple[Any, ...]]:
+    """Each ruling, with the entries of its attempt, its key's annotation and the slot's last event.
+
+    It goes in steps, since several large joins in one query would outgrow the memory limit.
+    """
+    labels = state.kept(
+        f"SELECT generation, {entry_columns('e')} FROM (FROM ({due}) WHERE annotation IS NOT NULL) "
+        "JOIN events e ON e.position = annotation"
+    )
+    lasts = state.kept(f"FROM events SEMI JOIN ({votes}) USING (position)")
+    attempts = state.kept(
+        f"SELECT verdict, extracted, {entry_columns('e')} "
+        f"FROM {ruled} JOIN events e ON e.position = generation"
+    )
+    return state.rows(
+        f"""
+        SELECT verdict, extracted, {", ".join(map(entry_columns, ("g", "label", "last")))}
+        FROM ({attempts}) g LEFT JOIN ({labels}) label ON label.generation = g.position
+        LEFT JOIN ({lasts}) last ON last.subject_key = g.key ORDER BY g.position
+        """
+    )
+
+
+def _append(
+    tx: Transaction, state: Relations, grading: RunEvent, rows: list[tuple[Any, ...]]
+) -> None:
+    """Rows of `_to_append`."""
+    judge, width = grading.data.rule or "", len(ENTRY)
+    data: list[Data] = [
+        Verdict(judge, vote, extracted=extracted, rule=judge)
+        if vote
+        else Failure("verdict", extracted or _NO_KEY, judge)
+        for vote, extracted, *_ in rows
+    ]
+    subjects, labels, lasts = (
+        [state.entry_of(row[at:]) if row[at] else None for row in rows]
+        for at in range(2, 2 + 3 * width, width)
+    )
+    answers = list(filter(None, subjects))
+    plain = all(row[0] for row in rows) and not any(labels)
+    if not (plain and tx.append_new(data, grading, answers)):
+        for each, answer, label, last in zip(data, answers, labels, lasts, strict=True):
+            inputs = (answer, label) if label else (answer,)
+            tx.append(each, run=grading, inputs=inputs, replaces=last)
 
 
 def _apply(state: Relations, plan: Run, due: str, progress: Progress | None) -> str:

@@ -17,8 +17,8 @@ from ledger.producers.importers.registry import (
     TAKE_MAPPINGS,
     importer,
     importers,
-    load,
 )
+from ledger.producers.ingest.loading.dispatch import load
 from ledger.producers.ingest.rows import columns
 from ledger.producers.ingest.writing.job import Job
 from ledger.producers.ingest.writing.recorded_before import Earlier, recorded_before
@@ -47,7 +47,7 @@ def record(
     """Append what the files hold and the ledger lacks. On any error, nothing is appended."""
     _check(options)
     known = columns.KNOWN_COLUMNS | set(map(normal_name, options.mapping.values()))
-    reading = Reading(encoding=options.encoding, known_columns=known, progress=progress)
+    reading = Reading(options.encoding, options.keys, options.mapping, known, progress=progress)
     with open_inputs(paths, reading) as files:
         if options.only is not None:
             files = [file for file in files if (file.container or file).location in options.only]
@@ -72,7 +72,7 @@ def record(
             for name, taken in claims.items():
                 job.files |= {file: RecordedFile(name=file.name, format=name) for file in taken}
                 if unread := _to_read(name, taken, before):
-                    load(name, job, unread)
+                    load(job, unread, importer(name).read(unread))
                 job.name_taken = job.name_taken or bool(job.writers)
             recorded = job.finish()
             recorded.runs[:0] = [run for run in kept if run.name not in job.writers]

@@ -43,7 +43,7 @@ def _reread(log: Log, state: Relations, panel: RunEvent) -> Reread:
     cast = f"FROM events WHERE position IN ({state.listed(votes)})"
     shown = shown_to_judges(state, f"SELECT subject {cast}")
     rows = f"SELECT position, answer != '' FROM ({cast}) JOIN ({shown}) ON generation = subject"
-    fillings = {
+    reread = {
         votes[position]: Failure(
             "verdict", f"the reader {CURRENT_READER} finds no vote in the reply", old.judge
         )
@@ -51,16 +51,16 @@ def _reread(log: Log, state: Relations, panel: RunEvent) -> Reread:
         else Verdict(old.judge, "no_answer", rule=UNANSWERED_RULE, judge_model=old.judge_model)
         for (position, has_answer), old in state.scan(rows)
     }
-    failed = sum(isinstance(data, Failure) for data in fillings.values())
+    failed = sum(isinstance(data, Failure) for data in reread.values())
 
     def work(tx: Transaction) -> None:
-        tx.append(run_started(planned=len(fillings)), run=panel)
-        for vote, data in fillings.items():
+        tx.append(run_started(planned=len(reread)), run=panel)
+        for vote, data in reread.items():
             tx.append(data, run=panel, inputs=tuple(state.inputs(vote.position)), replaces=vote)
         if state.finished(panel):
-            counts = {"verdict": len(fillings) - failed, "failure": failed}
+            counts = {"verdict": len(reread) - failed, "failure": failed}
             tx.append(RunFinished(counts), run=panel)
 
-    if fillings:
+    if reread:
         log.write(work)
-    return Reread(panel.key, len(fillings), failed)
+    return Reread(panel.key, len(reread), failed)

@@ -1,8 +1,9 @@
-"""Rewrite schemas/json/ and docs/tables.md. Run it after changing a struct or a column."""
+"""Rewrite the files that are made from structs, columns and models, after a change to those."""
 
 import json
 from pathlib import Path
 
+from ledger.log.store import models, sqlite
 from ledger.schemas.json_schemas import documents
 from ledger.schemas.table_page import table_page
 
@@ -15,3 +16,4 @@ if __name__ == "__main__":
         text = json.dumps(schema, indent=2, ensure_ascii=False)
         (FOLDER / name).write_text(text + "\n", encoding="utf-8")
     (ROOT / "docs/tables.md").write_text(table_page(), encoding="utf-8")
+    sqlite.TABLES.write_text(models.sqlite_script(), encoding="utf-8")

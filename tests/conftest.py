@@ -14,6 +14,7 @@ from click.testing import CliRunner
 
 from ledger.cli import main
 from ledger.log.log import Log
+from ledger.log.relations import reading, workers
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
@@ -99,6 +100,21 @@ def log():
     """A new ledger in the working folder, which the CLI finds too."""
     with Log.create() as opened:
         yield opened
+
+
+@pytest.fixture
+def pooled(monkeypatch):
+    """Any log is read as a large one is: by workers, and with a cache of what they decoded."""
+    monkeypatch.setattr(workers, "cores", lambda: 2)
+    monkeypatch.setattr(workers, "_started", type(workers._started)())
+    monkeypatch.setattr(reading, "LARGE_BYTES", 1)
+    monkeypatch.setattr(reading, "_TASK_BYTES", 500)
+
+
+@pytest.fixture(params=["small", "large"])
+def any_size(request):
+    if request.param == "large":
+        request.getfixturevalue("pooled")
 
 
 @pytest.fixture(scope="session")

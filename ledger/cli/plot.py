@@ -57,7 +57,7 @@ def command(
     kind = kind or ("differences" if chosen["baseline"] else "map" if by else "scores")
     by, trust = by or ("category" if kind == "map" else None), load_trust(trust_file, keys)
     with output.progress() as progress, results(release, trust, progress) as source:
-        result = compare_runs(source, Choice(**chosen), by, alone_too=kind != "differences")
+        result = compare_runs(source, Choice(**chosen), by, keep_unmatched=kind != "differences")
     draw(result, kind, out)
     if as_json:
         output.emit({"file": str(out), "kind": kind})

@@ -32,7 +32,20 @@ class BatchWriter:
         self.unindexed.add(entry, slot, entry.replaces)
         self._ids.append(entry.id)
         self._lines.append(line)
-        self._bytes += len(line)
+        self._grown(len(line))
+
+    def add_new(
+        self, run: Entry, kind: str, keys: list[str], ids: list[str], lines: list[bytes]
+    ) -> None:
+        """As `add`, for a few small events that are each the first of a slot of their kind."""
+        self.unindexed.add_new(run, kind, keys, self.size)
+        self.size += len(ids)
+        self._ids += ids
+        self._lines += lines
+        self._grown(sum(map(len, lines)))
+
+    def _grown(self, size: int) -> None:
+        self._bytes += size
         if self._bytes >= segments.TARGET_BYTES:
             self._pool = self._pool or ThreadPoolExecutor(1)
             ids, lines = self._take()
@@ -40,10 +53,15 @@ class BatchWriter:
             self._finish_compressing()
             self._compressing = ids, future
 
+    def unwritten_id(self, position: int) -> str | None:
+        """The id of an event of the batch in the making."""
+        index = position - self.size + len(self._ids)
+        return self._ids[index] if 0 <= index < len(self._ids) else None
+
     def add_batch(self, ids: bytes, body: bytes) -> None:
         """Store events that are compressed already. It is for the caller to index them."""
         self._store.add_batch(self.stored, ids, body)
-        self._tree.extend([merkle.leaf_hash(ids[at : at + 32]) for at in range(0, len(ids), 32)])
+        self._tree.extend(merkle.leaves_of_raw(ids))
         self.stored += len(ids) // 32
         self.size = max(self.size, self.stored)
 

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from hashlib import sha256
+from itertools import pairwise
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -33,7 +34,7 @@ class _Rest(msgspec.Struct, Generic[T]):
     derived: list[str]
     kinds: set[str]
     corrected: bool
-    checksums: list[int]
+    batches: list[tuple[int, int]]  # the start and the checksum of each
     summary: T
 
 
@@ -67,7 +68,9 @@ def _save(log: Log, relations: Relations, folder: Path, key: str, summary: objec
         with suppress(OSError, StoreError):  # the disk is full, or another reader was first
             draft.mkdir()
             derived = relations.save(draft / _TABLES)
-            known = relations.kinds, relations.corrected, relations.checksums
+            starts = (segment.first for segment in relations.segments)
+            batches = list(zip(starts, relations.checksums, strict=True))
+            known = relations.kinds, relations.corrected, batches
             (draft / _REST).write_bytes(msgspec.json.encode(_Rest(key, derived, *known, summary)))
             shutil.rmtree(folder, ignore_errors=True)
             draft.rename(folder)
@@ -91,7 +94,7 @@ def _restored(
     except (OSError, StoreError, msgspec.DecodeError, duckdb.Error):
         return None
     relations.kinds, relations.corrected = rest.kinds, rest.corrected
-    for batch, checksum in zip(log.store.batches(0, head.size), rest.checksums, strict=True):
-        relations.add_segment(batch, len(batch.ids or b"") // 32, checksum)
+    for (start, checksum), (stop, _) in pairwise([*rest.batches, (head.size, 0)]):
+        relations.add_segment(log.store.batch(start, stop), stop - start, checksum)
     relations.know_tree(Frontier(head.size, head.frontier))
     return relations, rest.summary

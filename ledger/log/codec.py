@@ -4,11 +4,14 @@ An id is the SHA-256 of the header: the event with `data` replaced by `data_sha2
 event's line is that header.
 """
 
-from collections.abc import Callable, Sequence
+from binascii import hexlify
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cache
 from hashlib import sha256
 from io import BytesIO
+from itertools import takewhile
 from operator import attrgetter
 from typing import Any, Literal
 
@@ -21,10 +24,12 @@ from ledger.schemas.base import Data
 from ledger.schemas.events import EVENT_VERSION, KINDS, NO_DATA, Envelope
 
 MAX_EVENT_BYTES = 64 * 2**20
+_SMALL_BYTES = 2**16
 
 _plain = msgspec.json.Encoder()
 _encode = _plain.encode
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode_lines
+_data_of = attrgetter("data")
 _version_and_digest = attrgetter("v", "data_sha256")
 _envelopes = msgspec.json.Decoder(Envelope)
 _UNREADABLE = (msgspec.DecodeError, ValueError, OverflowError, RecursionError)
@@ -77,6 +82,29 @@ def encode_data(data: Data) -> bytes:
     return raw
 
 
+def encode_small(data: Sequence[Data]) -> list[bytes] | None:
+    """As `encode_data` of each, if all are of one kind, small, and need no care."""
+    if not _are_plain(data):
+        return None
+    try:
+        msgspec.convert(data, _flat(data[0].kind), from_attributes=True)
+        raws = list(takewhile(_is_small, map(canonical.encode_plain, data)))
+    except (*_UNREADABLE, TypeError):
+        return None
+    return raws if len(raws) == len(data) else None
+
+
+@cache
+def _flat(kind: str) -> Any:
+    """A conversion to this checks each field of a kind, and copies no text. It has no messages."""
+    nested: list[Any] = [("messages", None, None)] * ("messages" in KINDS[kind].__struct_fields__)
+    return list[msgspec.defstruct("Flat", nested, bases=(KINDS[kind],))]  # type: ignore[misc]
+
+
+def _is_small(raw: bytes) -> bool:
+    return len(raw) <= _SMALL_BYTES
+
+
 def seal(
     raw: bytes,
     inputs: tuple[str, ...],
@@ -99,6 +127,21 @@ def seal(
     )
     # The header opens with {"data_sha256":"<64 digits>", which is 81 bytes.
     return sha256(header).hexdigest(), b'{"data":%b%b\n' % (raw, header[81:])
+
+
+def seal_all(
+    raws: Sequence[bytes], subjects: Iterable[str], keys: Iterable[str], kind: str, run: str
+) -> tuple[list[str], list[bytes]]:
+    """As `seal` of each, for the first events of their slots, each on one input."""
+    rest = _encode(Envelope(inputs=("%b",), key="%b", kind=kind, run=run, v=EVENT_VERSION))
+    pairs = zip(map(str.encode, subjects), map(_encode, keys), strict=True)
+    ends = list(map((b"," + rest[1:].replace(b'"key":"%b"', b'"key":%b')).__mod__, pairs))
+    both = list(zip(raws, ends, strict=True))
+    header = b'{"data_sha256":"%b"%b'
+    return (
+        [sha256(header % (hexlify(sha256(raw).digest()), end)).hexdigest() for raw, end in both],
+        list(map(b'{"data":%b%b\n'.__mod__, both)),
+    )
 
 
 def header_of(envelope: Envelope) -> bytes:
@@ -130,21 +173,19 @@ def decode_data(envelopes: Sequence[Envelope]) -> list[Any]:
 
 def decode_events(lines: bytes) -> tuple[list[Envelope], list[Any]]:
     """Both of the above. Lines that are all of one kind, as in most batches, take one pass."""
-    kind = decode_envelopes(lines[: lines.find(b"\n")])[0].kind if lines else None
-    if kind in KINDS:
-        with suppress(msgspec.ValidationError):
-            events = _events_of(kind)(lines)
-            return events, [event.data for event in events]
+    if events := _of_one_kind(lines):
+        return events, list(map(_data_of, events))
     envelopes = decode_envelopes(lines)
     return envelopes, decode_data(envelopes)
 
 
-def decode_some(lines: bytes, indices: Sequence[int]) -> list[Any]:
-    """The data of the events on some of these lines."""
-    each = BytesIO(lines).readlines()  # several times as fast as `split`
-    if len(indices) == len(each) and list(indices) == list(range(len(each))):
-        return decode_events(lines)[1]
-    return decode_events(b"".join(map(each.__getitem__, indices)))[1]
+def _of_one_kind(lines: bytes) -> list[Any]:
+    """The events with their data decoded; none, unless they are all of one kind."""
+    ends = lines[: lines.find(b"\n") + 1] + lines[lines.rfind(b"\n", 0, -1) + 1 :]
+    kind, *others = {event.kind for event in decode_envelopes(ends)} or [None]
+    with suppress(msgspec.ValidationError):
+        return list(_events_of(kind)(lines)) if kind in KINDS and not others else []
+    return []
 
 
 @cache
@@ -160,41 +201,66 @@ class Checked(msgspec.Struct):
     `newer` says why one of them is beyond this version; `envelopes` and `data` stop before it.
     """
 
-    ids: list[str]
+    raw_ids: list[bytes]
     envelopes: list[Envelope]
     data: list[Any]
     newer: str | None = None
+
+    @property
+    def ids(self) -> list[str]:
+        return [raw.hex() for raw in self.raw_ids]
 
 
 def check_lines(lines: bytes, first: int) -> Checked:
     """Read lines that nobody vouches for. `first` is the position of the first, for messages."""
     with suppress(*_UNREADABLE, NewerFormatError):
-        envelopes, data = decode_events(lines)
-        if data and _are_canonical(envelopes, data) and _encode_sorted(envelopes) == lines:
-            return Checked(list(map(_id_of_line, BytesIO(lines))), envelopes, data)
+        events = _of_one_kind(lines)
+        data = list(map(_data_of, events))
+        whole = _have_data(events) and all(data)
+        if whole and _are_plain(data) and _encode_sorted(events) == lines:
+            return Checked(_ids_of(lines), events, data)
     with suppress(*_UNREADABLE, NewerFormatError):
         envelopes = _envelopes.decode_lines(lines)
         if _plain.encode_lines(envelopes) == lines:
-            data = list(map(_checked_data, envelopes))
-            return Checked([sha256(header_of(e)).hexdigest() for e in envelopes], envelopes, data)
+            if _have_data(envelopes):
+                return Checked(_ids_of(lines), envelopes, _checked_by_kind(envelopes))
+            ids = [sha256(header_of(envelope)).digest() for envelope in envelopes]
+            return Checked(ids, envelopes, list(map(_checked_data, envelopes)))
     return _check_one_by_one(lines, first)
 
 
-def _are_canonical(envelopes: Sequence[Envelope], data: Sequence[Any]) -> bool:
-    """Whether these are whole events of one kind, which msgspec would write as RFC 8785 does."""
-    return (
-        not isinstance(envelopes[0].data, msgspec.Raw)
-        and set(map(_version_and_digest, envelopes)) == {(EVENT_VERSION, UNSET)}
-        and all(data)
-        and all(map(_kinds[envelopes[0].kind][1], data))
-    )
+def _have_data(envelopes: Sequence[Envelope]) -> bool:
+    """Whether there are events, all of this version, and none says that it was erased."""
+    return set(map(_version_and_digest, envelopes)) == {(EVENT_VERSION, UNSET)}
 
 
-def _id_of_line(line: bytes) -> str:
-    """Of a canonical line that has its data. The last bare `"inputs"` is the envelope's."""
-    end = line.rfind(b',"inputs":[')
-    digest = sha256(line[8:end]).hexdigest().encode()
-    return sha256(b'{"data_sha256":"%b"%b' % (digest, line[end:-1])).hexdigest()
+def _are_plain(data: Sequence[Data]) -> bool:
+    """Whether msgspec would write all of these, which are of one kind, as RFC 8785 does."""
+    return all(map(_kinds[data[0].kind][1], data))
+
+
+def _checked_by_kind(envelopes: Sequence[Envelope]) -> list[Any]:
+    """As `_checked_data` of each, with one encoding for all that are of a kind."""
+    by_kind = defaultdict(list)
+    for envelope in envelopes:
+        by_kind[envelope.kind].append(envelope)
+    checked = {}
+    for kind, own in by_kind.items():
+        raws = list(map(_data_of, own))
+        data = list(map(_kinds[kind][0], raws))
+        same = _are_plain(data) and canonical.encode_plain(data) == _encode(raws)
+        checked[kind] = iter(data if same else map(_checked_data, own))
+    return [next(checked[envelope.kind]) for envelope in envelopes]
+
+
+def _ids_of(lines: bytes) -> list[bytes]:
+    """Of canonical lines that have their data. The last bare `"inputs"` is the envelope's."""
+    header = b'{"data_sha256":"%b"%b'
+    return [
+        sha256(header % (hexlify(sha256(line[8:end]).digest()), line[end:-1])).digest()
+        for line in BytesIO(lines)
+        for end in [line.rfind(b',"inputs":[')]
+    ]
 
 
 def _checked_data(envelope: Envelope) -> Any:
@@ -228,7 +294,7 @@ def _check_one_by_one(lines: bytes, first: int) -> Checked:
         raise VerificationError(f"event {first + len(whole)} is cut off: it has no newline")
     for position, line in enumerate(whole, first):
         try:
-            result.ids.append(_id_of_any_version(line))
+            result.raw_ids.append(_id_of_any_version(line))
             envelope = _envelopes.decode(line)
             data = _checked_data(envelope)
         except (*_UNREADABLE, NewerFormatError) as error:
@@ -241,7 +307,7 @@ def _check_one_by_one(lines: bytes, first: int) -> Checked:
     return result
 
 
-def _id_of_any_version(line: bytes) -> str:
+def _id_of_any_version(line: bytes) -> bytes:
     if not _is_canonical(line):
         raise ValueError("it is not canonical JSON")
     event = msgspec.json.decode(line)
@@ -251,4 +317,4 @@ def _id_of_any_version(line: bytes) -> str:
         event["data_sha256"] = sha256(canonical.encode(event.pop("data"))).hexdigest()
     if isinstance(version := event.get("v"), int) and version < EVENT_VERSION:
         raise ValueError(f"there is no version {version}")
-    return sha256(canonical.encode(event)).hexdigest()
+    return sha256(canonical.encode(event)).digest()

@@ -23,6 +23,7 @@ def clone(
     """
 
     def fill(tx: Transaction) -> None:
+        tx.store.database.expect_no_readers()
         for segment in indexed(tx.store, log):
             tx.batches.add_batch(segment.ids or b"", segment.fetch())
         tx.reload()

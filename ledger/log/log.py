@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -23,7 +24,7 @@ from ledger.log.store.database import (
     with_remedy,
 )
 from ledger.log.store.locations import connect
-from ledger.log.store.queries import Head, Store
+from ledger.log.store.queries import NO_RUN, Head, Store
 from ledger.log.transaction import Transaction
 from ledger.log.writers import WORKING
 from ledger.schemas.custody import LedgerCreated
@@ -137,10 +138,13 @@ class Log:
         """For a few look-ups, at a cost that does not grow with the log."""
         return Reader(self.store)
 
-    def relations(self, earlier: "Relations | None" = None) -> "Relations":
+    def relations(
+        self, earlier: "Relations | None" = None, *, cues_from: int | None = None
+    ) -> "Relations":
         """The whole log: `earlier`, if nothing was appended since that was read.
 
-        Inside `write`, it is the log as it was before the transaction.
+        Inside `write`, it is the log as it was before the transaction. `cues_from` is as in
+        `read_trusted`, and does not go with `earlier`.
         """
         from ledger.log.relations import read_trusted
 
@@ -149,8 +153,12 @@ class Log:
             if earlier is not None and earlier.size == head.size:
                 return earlier
             try:
-                spill = scratch.new_path(self.store.database)
-                relations = read_trusted(self.store.batches(0, head.size), scratch=spill)
+                with self._decode_cache() as cache:
+                    spill = scratch.new_path(self.store.database)
+                    batches = self.store.batches(0, head.size)
+                    relations = read_trusted(
+                        batches, scratch=spill, cache=cache, cues_from=cues_from
+                    )
             except VerificationError as error:
                 # An erasure rewrites batches, perhaps between two of them.
                 if self.store.head().size == head.size:
@@ -158,6 +166,20 @@ class Log:
             else:
                 relations.know_tree(Frontier(head.size, head.frontier))
                 return relations
+
+    @contextmanager
+    def _decode_cache(self) -> Iterator[Path | None]:
+        """An erasure clears it, but one that comes during a reading may do that too soon."""
+
+        def retractions() -> int:
+            return len(self.store.slots(NO_RUN, "retraction"))
+
+        folder, before = scratch.decoded_path(self.store.database), retractions()
+        try:
+            yield folder
+        finally:
+            if folder and folder.exists() and retractions() != before:
+                shutil.rmtree(folder, ignore_errors=True)
 
     def write(self, work: Callable[[Transaction], T], *, dry_run: bool = False) -> T:
         """Run `work` as the only writer, and commit all that it appends or nothing.

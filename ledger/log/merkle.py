@@ -5,6 +5,7 @@
 
 from collections.abc import Iterable, Sequence
 from hashlib import sha256
+from struct import iter_unpack
 
 from ledger.errors import VerificationError
 
@@ -24,6 +25,11 @@ def leaves_of(ids: Iterable[str]) -> list[bytes]:
     """The leaf hashes of events, from their ids in hex."""
     unhex = bytes.fromhex
     return [sha256(unhex("00" + event_id)).digest() for event_id in ids]
+
+
+def leaves_of_raw(ids: bytes) -> list[bytes]:
+    """As `leaves_of`, from the ids' bytes end to end."""
+    return [sha256(b"\x00" + raw).digest() for (raw,) in iter_unpack("32s", ids)]
 
 
 class Frontier:
@@ -51,6 +57,13 @@ class Frontier:
             level += 1
         self.size += len(leaves)
 
+    def graft(self, level: int, subtree: bytes) -> None:
+        """Add 2^`level` leaves by their root. `size` must be a multiple of that."""
+        self.size += 1 << level
+        while level in self._peaks:
+            subtree, level = node_hash(self._peaks.pop(level), subtree), level + 1
+        self._peaks[level] = subtree
+
     def root(self) -> bytes:
         peaks = [self._peaks[level] for level in sorted(self._peaks)]
         if not peaks:
@@ -68,6 +81,17 @@ def root(leaves: Sequence[bytes]) -> bytes:
     frontier = Frontier()
     frontier.extend(leaves)
     return frontier.root()
+
+
+def subtrees(first: int, leaves: Sequence[bytes]) -> list[tuple[int, bytes]]:
+    """What `Frontier.graft` takes, in order, to add these leaves to a tree of size `first`."""
+    found, done = [], 0
+    while left := len(leaves) - done:
+        most = 1 << left.bit_length() - 1
+        size = min(most, (first + done) & -(first + done) or most)
+        found.append((size.bit_length() - 1, root(leaves[done : done + size])))
+        done += size
+    return found
 
 
 def _split(size: int) -> int:

@@ -221,11 +221,11 @@ class Published:
                 yield Segment(first, source.name, source.fetch, raw)
                 first += len(taken)
                 continue
-            lines = self._reader.lines_of(source)[taken.start : taken.stop]
+            lines = self._reader.lines.of(source)[taken.start : taken.stop]
             for position in headers:
                 index = position - source.first - taken.start
-                lines[index] = codec.header_of(codec.decode_envelopes(lines[index])[0])
-            held += b"\n".join(lines) + b"\n"
+                lines[index] = codec.header_of(codec.decode_envelopes(lines[index])[0]) + b"\n"
+            held += b"".join(lines)
             ids += raw
             if len(held) >= segments.TARGET_BYTES:
                 yield from flush()

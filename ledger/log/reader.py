@@ -1,6 +1,7 @@
 """Single events and slots of a stored log, found through its index without reading the rest."""
 
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from hashlib import sha256
 from typing import Any
@@ -9,6 +10,7 @@ from msgspec import Struct
 
 from ledger.errors import InputError, VerificationError
 from ledger.log import codec, segments, writers
+from ledger.log.batch_lines import BatchLines
 from ledger.log.entry import (
     NAMED,
     PERMANENT,
@@ -25,6 +27,7 @@ from ledger.log.store.queries import NO_RUN, Store
 from ledger.schemas.events import KINDS, Envelope
 
 _LEAST_PREFIX = 4
+_MANY_SLOTS = 1000
 _NAMED_BY_ID = ("instrument", "source", "item")
 _EARLY = 16  # runs and keys stand so near the start of their batch, whose rest can stay compressed
 
@@ -46,8 +49,8 @@ class Reader:
 
     def __init__(self, store: Store) -> None:
         self.store = store
-        self._batch: Segment | None = None
-        self.lines_of = lru_cache(maxsize=16)(self._split)
+        self._batches: deque[tuple[range, Segment]] = deque(maxlen=8)
+        self.lines = BatchLines()
         self._opening = lru_cache(maxsize=16)(lambda batch: segments.opening(batch.fetch()))
 
     def _sync(self) -> None:
@@ -92,7 +95,28 @@ class Reader:
 
     def _load_slots(self, run: RunEvent | None, kind: str) -> dict[str, Entry]:
         rows = self.store.slots(run.position if run else NO_RUN, kind)
-        return {row[0]: self._light(run, kind, *row) for row in rows}
+        if len(rows) < _MANY_SLOTS or (run is None and kind not in NAMED):
+            return {row[0]: self._light(run, kind, *row) for row in rows}
+        ids, status = self._ids_at(row[1] for row in rows), self._withdrawn.get
+        return {
+            key: Entry(at, own, "failure" if failed else kind, key, run, status(own, "live"))
+            for (key, at, failed), own in zip(rows, ids, strict=True)
+        }
+
+    def _ids_at(self, positions: Iterable[int]) -> Iterator[str]:
+        """In log order."""
+        first, ids = 0, list[str]()
+        for position in positions:
+            if position - first >= len(ids):
+                batch = self.batch_at(position)
+                first, ids = batch.first, hex_ids(batch.ids or b"")
+            yield ids[position - first]
+
+    def item(self, item_id: str, near: int) -> Entry | None:
+        """As `slot`. An item often stands at a position that the caller knows."""
+        if self.id_at(near) == item_id:
+            return self._light(None, "item", item_id, near, False)
+        return self.slot(None, "item", item_id)
 
     def _light(
         self, run: RunEvent | None, kind: str, name: str, position: int, failed: int
@@ -176,8 +200,9 @@ class Reader:
     def event_at(self, position: int) -> Stored:
         batch, event_id = self.batch_at(position), self.id_at(position)
         index = position - batch.first
-        envelope = _with_id(self._opening(batch), index, event_id) if index < _EARLY else None
-        envelope = envelope or _with_id(self.lines_of(batch), index, event_id)
+        early = self._opening(batch)[index : index + 1] if index < _EARLY else None
+        envelope = _with_id(early[0], event_id) if early else None
+        envelope = envelope or _with_id(self.lines.line(batch, index), event_id)
         if envelope is None:
             raise VerificationError(f"event {position} is damaged: it does not hash to its id")
         return Stored(position, event_id, envelope, codec.decode_data([envelope])[0])
@@ -202,24 +227,24 @@ class Reader:
         return (batch.ids or b"")[offset : offset + 32].hex()
 
     def batch_at(self, position: int) -> Segment:
-        batch = self._batch
-        if batch is None or not 0 <= position - batch.first < len(batch.ids or b"") // 32:
-            self._sync_up_to(position)
-            batch = self._batch = self.store.batch_at(position)
+        for positions, batch in self._batches:
+            if position in positions:
+                return batch
+        self._sync_up_to(position)
+        batch = self.store.batch_at(position)
+        positions = range(batch.first, batch.first + len(batch.ids or b"") // 32)
+        self._batches.appendleft((positions, batch))
         return batch
 
     def _sync_up_to(self, position: int) -> None:
         """As `_sync`, where only one event is wanted."""
 
-    def _split(self, batch: Segment) -> list[bytes]:
-        return segments.decompress(batch.fetch(), batch.name).split(b"\n")
 
-
-def _with_id(lines: list[bytes], index: int, event_id: str) -> Envelope | None:
-    """The event on a line, if there is one and it hashes to this id."""
+def _with_id(line: bytes, event_id: str) -> Envelope | None:
+    """The event on a line, if it hashes to this id."""
     try:
-        (envelope,) = codec.decode_envelopes(lines[index])
-    except (IndexError, ValueError):
+        (envelope,) = codec.decode_envelopes(line)
+    except ValueError:
         return None
     return envelope if sha256(codec.header_of(envelope)).hexdigest() == event_id else None
 

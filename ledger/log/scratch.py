@@ -1,4 +1,4 @@
-"""Files beside a SQLite ledger that hold parts of its events: DuckDB's spills, and the cache.
+"""Files beside a SQLite ledger that hold parts of its events: spills and caches.
 
 All can be made again, and an erasure removes them.
 """
@@ -28,6 +28,11 @@ def new_path(database: Database) -> Path | None:
 def cache_path(database: Database) -> Path | None:
     store = folder(database)
     return store and store / f"{_PREFIX}cache"
+
+
+def decoded_path(database: Database) -> Path | None:
+    store = folder(database)
+    return store and store / f"{_PREFIX}decoded"
 
 
 def clear(database: Database) -> None:

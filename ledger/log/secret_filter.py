@@ -4,7 +4,7 @@ Questions, responses and prompts are not among them: they are evidence, and are 
 """
 
 import tomllib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from hashlib import sha256
 from operator import attrgetter
 from typing import Any, TypeVar
@@ -90,6 +90,13 @@ class SecretFilter:
                 f"this {type(data).__name__.lower()} cannot be stored: {cause}"
             ) from None
 
+    def passes(self, data: Sequence[Any]) -> bool:
+        """Whether a call would change none of these, which are of one kind in `LABELS`."""
+        labels = map(_labels_of[type(data[0])], data)
+        known = self._clean_labels.issuperset(labels)
+        doubtful = filter(attrgetter("extra"), data) if known else data
+        return all(self.quietly(each) is each for each in doubtful)
+
     def _cleaned(self, data: S, fields: Iterable[str], mode: Mode) -> S:
         changes: dict[str, Any] = {}
         for name in fields:
@@ -148,8 +155,10 @@ class SecretFilter:
     def quietly(self, data: S) -> S:
         """As a call, for data that is only compared: nothing is noted as removed."""
         noted, self._cleaner.removed = self._cleaner.removed, {}
-        clean: S = self(data)
-        self._cleaner.removed = noted
+        try:
+            clean: S = self(data)
+        finally:
+            self._cleaner.removed = noted
         return clean
 
     def removed(self) -> list[str]:

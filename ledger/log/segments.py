@@ -20,12 +20,16 @@ _STEP = 512
 
 @dataclass(frozen=True)
 class Segment:
-    """`fetch` gives the compressed lines. Only a store also knows their raw `ids`."""
+    """`fetch` gives the compressed lines. Only a store also knows their raw `ids`.
+
+    A release's file has a `sha256`, which `fetch` checks, in this process or any other.
+    """
 
     first: int
     name: str
     fetch: Callable[[], bytes] = field(compare=False)
     ids: bytes | None = field(default=None, compare=False)
+    sha256: str | None = field(default=None, compare=False)
 
 
 def compress(lines: bytes) -> bytes:

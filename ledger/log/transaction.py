@@ -1,8 +1,9 @@
 """Appending to a log under the slot rules. Nothing is visible to others before the commit."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from hashlib import sha256
+from itertools import count, repeat
 from typing import TYPE_CHECKING, TypeVar
 
 from msgspec import UNSET
@@ -20,7 +21,7 @@ from ledger.log.reader import Reader, mark_withdrawn
 from ledger.log.run_names import without_run_names
 from ledger.log.store.index import EVENTS_HELD
 from ledger.log.store.queries import NO_RUN, Head, Store, slot_name
-from ledger.log.well_formed import broken
+from ledger.log.well_formed import are_sound, broken
 from ledger.log.writers import KINDS as CUSTODY
 from ledger.log.writers import WORKING, key_change
 from ledger.schemas.base import Data, escape
@@ -40,7 +41,9 @@ _log = logging.getLogger(__name__)
 
 # Past this many single look-ups in one run and kind, loading all of its slots is cheaper.
 _SINGLE_LOOKUPS = 512
+_KNOWN_INPUTS = 10_000
 _NUMBERED = ("run.started", "run.finished")
+_IN_BULK = ("conversion", "generation", "verdict")
 _SPECIAL = frozenset({"run", "retraction", "discard", *CUSTODY})
 
 
@@ -149,12 +152,41 @@ class Transaction(Reader):
         if kind in _SPECIAL:
             entry = self._take_note(entry, data, inputs)
         slots.last[name] = entry
-        if kind != "verdict":  # the most numerous kind is seldom an input
-            self._in_log.add(entry)
+        self._in_log.add(entry)
         self.batches.add(entry, slot, line)
-        if len(slots.last) > EVENTS_HELD:
-            self._let_go(slots)
+        self._bound(slots)
         return entry
+
+    def append_new(self, data: Sequence[Data], run: RunEvent, subjects: Sequence[Entry]) -> bool:
+        """As `append` of each on its subject, in half the time. They are of one kind.
+
+        It adds all, or else none: unless each is the first in its slot and is stored as it is.
+        """
+        kind, size = data[0].kind, self.size
+        if run.id in self._before_first or kind not in _IN_BULK:
+            return False
+        keys = [
+            each.slot_key(subject.key) or "" for each, subject in zip(data, subjects, strict=True)
+        ]
+        slots = self._slots_of(run, kind)
+        raws = (
+            len(set(keys)) == len(keys)
+            and slots.last.keys().isdisjoint(keys)
+            and (slots.complete or not any(self._look_up(slots, run, kind, key) for key in keys))
+            and are_sound(data, keys, run, subjects)
+            and self.secrets.passes(data)
+            and codec.encode_small(data)
+        )
+        if not raws:
+            return False
+        for named in {run, *subjects} - self._in_log:
+            self._admit(named)
+        ids, lines = codec.seal_all(raws, [subject.id for subject in subjects], keys, kind, run.id)
+        entries = map(Entry, count(size), ids, repeat(kind), keys, repeat(run))
+        slots.last.update(zip(keys, entries, strict=True))
+        self.batches.add_new(run, kind, keys, ids, lines)
+        self._bound(slots)
+        return True
 
     def filtered(self, data: D, run: RunEvent | None = None) -> D:
         """`data` as `append` would store it."""
@@ -256,6 +288,9 @@ class Transaction(Reader):
             _log.warning("%s", warning)
         return head
 
+    def id_at(self, position: int) -> str:
+        return self.batches.unwritten_id(position) or super().id_at(position)
+
     def _sync(self) -> None:
         self.batches.flush()
 
@@ -280,8 +315,7 @@ class Transaction(Reader):
             if slots.lookups == _SINGLE_LOOKUPS and self._filed_in(run, kind) <= EVENTS_HELD:
                 self._complete(slots, run, kind)
             elif found := super().slot(run, kind, name):
-                if len(slots.last) > EVENTS_HELD:
-                    self._let_go(slots)
+                self._bound(slots)
                 slots.last[name] = found
                 self._in_log.add(found)
         return slots.last.get(name)
@@ -293,12 +327,13 @@ class Transaction(Reader):
     def _complete(self, slots: KnownSlots, run: RunEvent | None, kind: str) -> None:
         slots.last = self._load_slots(run, kind) | slots.last
         slots.complete = True
-        self._in_log.update(slots.last.values())
 
-    def _let_go(self, slots: KnownSlots) -> None:
-        if not slots.lent:
+    def _bound(self, slots: KnownSlots) -> None:
+        """Let go of what can be looked up again."""
+        if len(self._in_log) > _KNOWN_INPUTS:
+            self._in_log.clear()
+        if len(slots.last) > EVENTS_HELD and not slots.lent:
             self._sync()
-            self._in_log.difference_update(slots.last.values())
             slots.let_go()
 
     def _held_before(
@@ -326,7 +361,9 @@ class Transaction(Reader):
         return entry
 
     def _admit(self, entry: Entry) -> None:
-        if entry.position >= self.size or self.id_at(entry.position) != entry.id:
+        slots = self._slots.get((entry.run.position, entry.kind)) if entry.run else None
+        is_known = slots is not None and slots.last.get(entry.key) is entry
+        if not is_known and (entry.position >= self.size or self.id_at(entry.position) != entry.id):
             raise InputError(f"{entry.kind} {entry.id[:12]} is not an event of this ledger")
         self._in_log.add(entry)
 

@@ -5,6 +5,8 @@ Each function gives the reason why no log may hold the event, or None.
 
 import re
 from collections.abc import Sequence
+from functools import partial
+from itertools import repeat, starmap
 from typing import NamedTuple
 
 from ledger.log.entry import ERASABLE, IN_RUN, MAX_KEY_LENGTH, PERMANENT, Entry, Event
@@ -28,6 +30,9 @@ _EXTENDING = frozenset({"conversion", "generation", "verdict", "usage"})
 _ATTEMPT = re.compile("0|[1-9][0-9]{0,15}")
 
 
+KeyParts = tuple[str | None, str | None]
+
+
 class Subject(NamedTuple):
     """All that the rules ask of a subject, its key aside. `run` is an id."""
 
@@ -36,7 +41,7 @@ class Subject(NamedTuple):
     is_stage: bool
 
 
-def split_key(slot: str, key: str) -> tuple[str | None, str | None]:
+def split_key(slot: str, key: str) -> KeyParts:
     """The subject's key, in a key that extends it; and the attempt, judge or stage after it."""
     if slot not in _EXTENDING:
         return None, None
@@ -44,8 +49,14 @@ def split_key(slot: str, key: str) -> tuple[str | None, str | None]:
     return (subject, part) if colon and slot != "usage" else (key, None)
 
 
-def broken_alone(
-    kind: str, slot: str, key: str, in_run: bool, inputs: Sequence[str], data: Data | None
+def broken_fields(
+    kind: str,
+    slot: str,
+    key: str,
+    parts: KeyParts,
+    in_run: bool,
+    inputs: Sequence[object],
+    data: Data | None,
 ) -> str | None:
     """The rules that need no other event. `data` is None where it was erased."""
     if len(key) > MAX_KEY_LENGTH:
@@ -56,7 +67,7 @@ def broken_alone(
         return f"it is erased, and a {kind} cannot be"
     if not inputs and slot in SUBJECTS:
         return _wrong_subject(slot)
-    subject, part = split_key(slot, key)
+    subject, part = parts
     if data is not None and (expected := data.slot_key(subject or "")) not in (None, key):
         return f"its key should be {expected!r}"
     if slot == "verdict":
@@ -125,13 +136,34 @@ def broken(
     """All of the rules above, for an event that is about to be appended."""
     if run is not None and run.kind != "run":
         return "its `run` is not a run"
-    if reason := broken_alone(data.kind, slot, key, run is not None, [e.id for e in inputs], data):
+    parts, ids = split_key(slot, key), [entry.id for entry in inputs]
+    if reason := broken_fields(data.kind, slot, key, parts, run is not None, ids, data):
         return reason
     if slot not in SUBJECTS:
         return next(filter(None, (broken_input(data, e.kind, e.id) for e in inputs)), None)
     first = inputs[0]
-    home = first.run.id if first.run else None
-    is_stage = first.kind == "conversion" and ":" in first.key
-    if reason := broken_subject(slot, run, Subject(first.kind, home, is_stage)):
+    if reason := broken_subject(slot, run, Subject(*_as_subject(first))):
         return reason
-    return None if split_key(slot, key)[0] in (None, first.key) else misfiled(slot, first.key)
+    return None if parts[0] in (None, first.key) else misfiled(slot, first.key)
+
+
+def are_sound(
+    data: Sequence[Data], keys: Sequence[str], run: Event[Run], subjects: Sequence[Entry]
+) -> bool:
+    """Whether none is `broken`, of events of one kind that each extend the key of one input."""
+    kind = data[0].kind
+    parts = list(map(split_key, repeat(kind), keys))
+    reasons = map(
+        partial(broken_fields, kind, kind), keys, parts, repeat(True), zip(subjects), data
+    )
+    sorts = starmap(Subject, set(map(_as_subject, set(subjects))))
+    return (
+        not any(reasons)
+        and not any(broken_subject(kind, run, subject) for subject in sorts)
+        and [subject for subject, _ in parts] == [subject.key for subject in subjects]
+    )
+
+
+def _as_subject(entry: Entry) -> tuple[str, str | None, bool]:
+    is_stage = entry.kind == "conversion" and ":" in entry.key
+    return entry.kind, entry.run.id if entry.run else None, is_stage

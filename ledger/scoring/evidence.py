@@ -10,6 +10,7 @@ from ledger.log.entry import Event
 from ledger.log.relations import Relations
 from ledger.schemas.release import Comparison, ReleaseOptions
 from ledger.schemas.runs import Run
+from ledger.scoring.formats import rules_of
 from ledger.scoring.pairing import pair
 from ledger.scoring.regraded_runs import current_name, replaced
 from ledger.scoring.relations.measures import Measure, Valued, ratings_of
@@ -153,7 +154,7 @@ class Evidence:
 
         def method(other: Panel) -> object:
             plan = other.grader_run.data
-            if plan.rule and self.format > 1:  # a baseline may have needed no regrading
+            if plan.rule and rules_of(self.log).pairs_across_rule_versions:
                 return plan.rule.partition("@")[0], plan.parameters
             return other.score or (plan.graded_by, plan.rule, plan.parameters, sorted(other.judges))
 
@@ -242,9 +243,9 @@ class Evidence:
 def _paired(log: Relations, run: Panel, baseline: Panel) -> Compared:
     name = f"pairs_{run.id}_{baseline.id}"
     own, other = (f"FROM scores WHERE panel = {panel.id}" for panel in (run, baseline))
-    if log.format > 1:
+    if rules_of(log).pairs_by_content:
         pair(log, name, own, other)
-    else:  # format 1 took questions of one key for the same
+    else:
         both = f"FROM ({own}) a JOIN ({other}) b USING (key)"
         log.create(name, f"SELECT a.question, b.question AS partner {both}")
     return Compared(run, baseline, name, log.value(f"SELECT count(*) FROM {name}"))

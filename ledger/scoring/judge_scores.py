@@ -1,6 +1,6 @@
 """Readers of a judge's rating, its preference, or its vote on a transcript. Pure and versioned.
 
-A kept reply is read again `ALONE`, without what the judge was shown.
+A kept reply is read again without what the judge was shown.
 """
 
 import re
@@ -40,7 +40,8 @@ def _label(value: object) -> str | None:
     return said if (said := re.sub("[ -]", "_", str(value).strip().lower())) in LABELS else None
 
 
-ALONE: dict[str, tuple[str, Callable[[object], object]]] = {
+# For each reader, the field that it seeks in a reply, and what reads that field's value.
+REPLY_FIELDS: dict[str, tuple[str, Callable[[object], object]]] = {
     RATING: ("score", _number),
     PREFERENCE: ("winner", read_winner),
     TRANSCRIPT: ("verdict", _label),
@@ -48,7 +49,7 @@ ALONE: dict[str, tuple[str, Callable[[object], object]]] = {
 
 
 def _read(reader: str, words: str, shown: Order | None) -> Scored | None:
-    value, reason = read_field(words, *ALONE[reader])
+    value, reason = read_field(words, *REPLY_FIELDS[reader])
     if isinstance(value, float) and shown == "second":
         value = 1 - value
     return None if value is None else Scored(reader, value, reason, shown)
@@ -63,7 +64,7 @@ def read_new(
         return None
     if reader == TRANSCRIPT:
         return found if (vote := read_vote(words, seen)) and vote.verdict == found.value else None
-    proposed = re.search(rf"""(?i)["']{ALONE[reader][0]}\\?["']\s*:""", seen)
+    proposed = re.search(rf"""(?i)["']{REPLY_FIELDS[reader][0]}\\?["']\s*:""", seen)
     copied = proposed and (not is_bare_object(words) or (found.reason or "") in seen)
     return None if copied else found
 

@@ -11,7 +11,7 @@ from ledger.schemas.runs import Run
 from ledger.scoring.judge_replies import CURRENT_READER, READERS
 from ledger.scoring.regraded_runs import replaced
 from ledger.scoring.rules import LATEST, RULES
-from ledger.scoring.rules.numeric_v1 import DEFAULT_TOLERANCE
+from ledger.scoring.rules.ruling import DEFAULT_TOLERANCE
 from ledger.scoring.verdicts import as_json, kept_rulings, reread, shown_to_judges
 
 

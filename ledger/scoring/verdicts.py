@@ -9,14 +9,22 @@ from msgspec.structs import replace
 
 from ledger.log.entry import Entry
 from ledger.log.relations import Relations, define
+from ledger.log.relations.jobs import Jobs
 from ledger.log.relations.relations import ENTRY, entry_columns
+from ledger.log.relations.task import Task
 from ledger.log.relations.texts import paired
 from ledger.schemas.base import Json
 from ledger.schemas.evidence import Generation, Verdict, Vote
 from ledger.schemas.runs import Run
 from ledger.scoring.judge_replies import FIRST_READER, JudgeReply, planted_verdicts, read_reply
 from ledger.scoring.reasoning import answer_of, has_marker
-from ledger.scoring.relations.questions import Correction, Question, question_columns
+from ledger.scoring.relations.questions import (
+    KEY_FIELDS,
+    Correction,
+    Question,
+    question_columns,
+    question_of_key,
+)
 from ledger.scoring.rules import Ruling, apply_rule
 
 _may_reason = lru_cache(maxsize=16)(has_marker)
@@ -103,32 +111,64 @@ def rulings(log: Relations, asked: str, *parameters: object) -> Iterator[list[tu
     The query gives `generation`, a `tag` to know the row by, `rule`, its `parameters` as JSON, and
     the `annotation` that gives the key, or null.
     """
-    keys = log.staged(f"SELECT {question_columns('q', keys_only=True)} FROM question_texts q")
-    sql = f"""
-        SELECT g.position, a.tag, a.rule, a.parameters, r.plain,
-               c.annotation, c.correct_answer, c.on_item, q.*
+    return log.map(_rulings, _to_rule(log, asked, *parameters))
+
+
+def _to_rule(log: Relations, asked: str, *parameters: object) -> str:
+    """A question's key travels as one text, which a worker reads once for all of its attempts."""
+    fields = ", ".join(f"q.{name}" for name in KEY_FIELDS)
+    asked = log.staged(
+        f"""
+        SELECT g.position, g.subject, a.* EXCLUDE (generation), plain, c.correct_answer, c.on_item
         FROM ({log.staged(asked, *parameters)}) a JOIN events g ON g.position = a.generation
-        JOIN run_prompts r ON r.run = g.run JOIN ({keys}) q ON q_position = g.subject
-        LEFT JOIN corrections c ON c.annotation = a.annotation
-    """
-    return log.map(_rulings, sql)
+        JOIN run_prompts r ON r.run = g.run LEFT JOIN corrections c USING (annotation)
+        """
+    )
+    keys = log.staged(
+        f"""
+        SELECT position AS subject, json_array({fields}) AS key FROM question_texts q
+        WHERE position IN (SELECT subject FROM ({asked}))
+        """
+    )
+    return f"SELECT * EXCLUDE (subject) FROM ({asked}) JOIN ({keys}) USING (subject)"
 
 
 # `verdict` is null where the rule has no key to go by.
 RULINGS = "generation BIGINT, tag BIGINT, verdict VARCHAR, extracted VARCHAR, has_text BOOLEAN"
 
 
+_READ_BY_RULES = [
+    *("position", "tag", "rule", "parameters", "plain", "key"),
+    *("annotation", "correct_answer", "on_item"),
+]
+
+
 def _rulings(rows: Any, generations: list[Generation]) -> list[tuple[Any, ...]]:
-    found = []
-    for row, given in paired(rows, generations):
-        position, tag, rule, parameters, plain = row[:5]
-        generation, question = _with_known_start(given, plain), Question(*row[8:])
+    found, question = [], lru_cache(maxsize=None)(question_of_key)
+    for row, given in paired(rows.select(_READ_BY_RULES), generations):
+        position, tag, rule, parameters, plain, key, *correction = row
+        generation = _with_known_start(given, plain)
         said = rule_verdict(
-            rule, _parameters(parameters), question, generation, Correction.of(*row[5:8])
+            rule, _parameters(parameters), question(key), generation, Correction.of(*correction)
         )
         verdict = (said.verdict, said.extracted) if said else (None, None)
         found.append((position, tag, *verdict, given.response_text is not None))
     return found
+
+
+def begin_disputing(log: Relations, asked: str) -> Jobs[list[tuple[Any, ...]]]:
+    """Find rows of `RULINGS` that differ from the `verdict` and `extracted` that `asked` adds.
+
+    Of each segment, only the first is given.
+    """
+    return log.begin(_first_disputed, _to_rule(log, asked))
+
+
+def _first_disputed(task: Task) -> list[tuple[Any, ...]]:
+    stated = zip(*(task.rows[name].to_pylist() for name in ("verdict", "extracted")), strict=True)
+    both = zip(_rulings(task.rows, task.data()), stated, strict=True)
+    disputed = [row for row, said in both if row[2] is None or row[2:4] != said]
+    return sorted(disputed, key=lambda row: row[:2])[:1]
 
 
 def kept_rulings(log: Relations, asked: str, *parameters: object) -> str:

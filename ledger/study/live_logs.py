@@ -7,7 +7,8 @@ from ledger.log.log import Log
 from ledger.log.transaction import Transaction
 from ledger.producers.files.input_file import InputFile, Reading
 from ledger.producers.files.notices import Notices
-from ledger.producers.importers.inspect_ai.logs import add_sample
+from ledger.producers.importers.inspect_ai.logs import read
+from ledger.producers.ingest.loading.evaluations import load_unfinished
 from ledger.producers.ingest.writing.job import Job
 from ledger.producers.ingest.writing.report import RecordOptions
 from ledger.study.recording import record_paths
@@ -31,7 +32,8 @@ class LiveLog:
         file = InputFile("the sample", path, True, len(text), reading, lambda: iter([text]))
 
         def work(tx: Transaction) -> str:
-            return add_sample(Job(self._log, tx, RecordOptions(), Notices()), file, self._name)
+            job = Job(self._log, tx, RecordOptions(), Notices())
+            return load_unfinished(job, read([file]).logs[0], self._name)
 
         self._name = self._log.write(work)
 

@@ -188,7 +188,6 @@ def _origins(log: Relations) -> dict[RunEvent, _Origin]:
     return found
 
 
-def _data_digests(rows: Any, lines: bytes, first: int) -> list[tuple[int, str]]:
-    envelopes = codec.decode_envelopes(lines)
-    events = ((at, envelopes[at - first]) for at in rows["position"].to_pylist())
+def _data_digests(rows: Any, lines: bytes) -> list[tuple[int, str]]:
+    events = zip(rows["position"].to_pylist(), codec.decode_envelopes(lines), strict=True)
     return [(at, event.data_sha256 or sha256(event.data).hexdigest()) for at, event in events]

@@ -143,3 +143,11 @@ def _one_line(quoted: str) -> str:
 
 def _digits(text: str) -> str:
     return unicodedata.normalize("NFKC", text).strip().replace("−", "-")
+
+
+def as_source_id(cell: object) -> int | str:
+    """The id of the question that another translates. Spreadsheets may write 100 as 1.00E+02."""
+    try:
+        return as_int(cell)
+    except ValueError:
+        return as_id(cell)

@@ -18,9 +18,11 @@ _NOT_ASCII = re.compile(rb"[\x80-\xff]+")
 
 def detect(chunks: Iterator[bytes]) -> str:
     """A file's encoding. One that fits no other is held to UTF-8, and refused where it breaks."""
+    sample = _sample(chunks)
+    if _is_partly_utf8(sample) and 0 not in sample:  # UTF-16 and UTF-32 have zeros
+        return "utf-8"
     import chardet
 
-    sample = _sample(chunks)
     found = chardet.detect(
         sample,
         max_bytes=_SAMPLE_BYTES,
@@ -30,9 +32,7 @@ def detect(chunks: Iterator[bytes]) -> str:
         prefer_superset=False,
         compat_names=False,
     )["encoding"]
-    if found is None or found in ("ascii", "utf-8-sig"):
-        return "utf-8"
-    return found if found.startswith("utf") or not _is_partly_utf8(sample) else "utf-8"
+    return "utf-8" if found in (None, "ascii", "utf-8-sig") else str(found)
 
 
 def _sample(chunks: Iterator[bytes]) -> bytes:
@@ -53,7 +53,7 @@ def _sample(chunks: Iterator[bytes]) -> bytes:
 
 
 def _is_partly_utf8(sample: bytes) -> bool:
-    """Whether two encodings were joined. chardet names one, which would garble the other's text."""
+    """Also where two encodings were joined: chardet names one, which would garble the other."""
     runs = _NOT_ASCII.findall(sample)
     valid = sum(run.decode(errors="ignore").encode() == run for run in runs)
     return 4 * valid >= len(runs) or sample.startswith(codecs.BOM_UTF8)

@@ -3,7 +3,7 @@
 import hashlib
 import io
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -23,9 +23,11 @@ _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 @dataclass
 class Reading:
-    """What the files of one command share."""
+    """What the files of one command share. The first three are the options of `record`."""
 
     encoding: str | None = None
+    keys: str | None = None
+    mapping: Mapping[str, str] = field(default_factory=dict)
     # Normalised column names that the caller understands. They help to find a table's header.
     known_columns: frozenset[str] = frozenset()
     notices: Notices = field(default_factory=Notices)

@@ -3,6 +3,8 @@
 import io
 import re
 from collections.abc import Iterator
+from itertools import compress, count, islice, repeat
+from operator import ne
 
 import msgspec
 
@@ -10,7 +12,7 @@ from ledger.errors import InputError
 from ledger.producers.files import limits
 from ledger.producers.files.encodings import to_utf8
 from ledger.producers.files.json_values import decode_json
-from ledger.producers.files.table import Row, Table
+from ledger.producers.files.table import BLOCK_ROWS, Block, Row, Table, in_blocks
 
 _decode = msgspec.json.Decoder(dict[str, bool | int | float | str | list[str] | None]).decode
 _SPACED_COLON = re.compile(rb":(?<=[ \t\r]:)(?<![^\" \t\r].:)")
@@ -19,24 +21,38 @@ _FENCE = b"```"
 
 class JsonLines(Table):
     def rows(self, *, quiet: bool = False) -> Iterator[tuple[int, Row]]:
-        number = 0
-        for block in self._whole_lines():
-            if block.isspace():
-                number += block.count(b"\n")
+        for numbers, lines, rows in self._flat_blocks():
+            yield from self._completed(numbers, lines, rows, quiet)
+
+    def blocks(self, *, quiet: bool = False) -> Iterator[Block]:
+        for numbers, lines, rows in self._flat_blocks():
+            if all(rows):
+                yield numbers, rows
+            else:
+                yield from in_blocks(self._completed(numbers, lines, rows, quiet))
+
+    def _flat_blocks(self) -> Iterator[tuple[range, list[bytes], list[Row]]]:
+        """Lines with their numbers and rows. The row of a line that is in any doubt is empty."""
+        done = 0
+        for text in self._whole_lines():
+            if text.isspace():
+                done += text.count(b"\n")
                 continue
-            lines = io.BytesIO(block).readlines()
-            rows = _flat_rows(lines)
-            if rows and _kept_every_key(block, sum(map(len, rows))):
-                yield from enumerate(rows, number + 1)
-                number += len(lines)
-                continue
-            for at, line in enumerate(lines):
-                number += 1
-                flat = rows[at : at + 1] or _flat_rows([line])
-                if flat and _kept_every_key(line, len(flat[0])):
-                    yield number, flat[0]
-                elif line.strip() and not line.startswith(_FENCE):
-                    yield number, self._careful_row(line, number, quiet)
+            stream, spaced = io.BytesIO(text), bool(_SPACED_COLON.search(text))
+            while lines := list(islice(stream, BLOCK_ROWS)):
+                rows = ([] if spaced else _flat_rows(lines)) or list(map(_flat_row, lines))
+                pairs = list(map(bytes.count, lines, repeat(b'":')))
+                for at in compress(count(), map(ne, pairs, map(len, rows))):
+                    if rows[at] and not _kept_every_key(lines[at], rows[at], pairs[at]):
+                        rows[at] = {}
+                yield range(done + 1, (done := done + len(lines)) + 1), lines, rows
+
+    def _completed(
+        self, numbers: range, lines: list[bytes], rows: list[Row], quiet: bool
+    ) -> Iterator[tuple[int, Row]]:
+        for number, line, row in zip(numbers, lines, rows, strict=True):
+            if row or (line.strip() and not line.startswith(_FENCE)):
+                yield number, row or self._careful_row(line, number, quiet)
 
     def _chunks(self) -> Iterator[bytes]:
         """UTF-8 is checked as each line is parsed, which saves decoding it twice."""
@@ -84,8 +100,14 @@ def _flat_rows(lines: list[bytes]) -> list[Row]:
         return []
 
 
-def _kept_every_key(text: bytes, keys: int) -> bool:
+def _flat_row(line: bytes) -> Row:
+    """Empty if it takes care."""
+    return next(iter([] if _SPACED_COLON.search(line) else _flat_rows([line])), {})
+
+
+def _kept_every_key(line: bytes, row: Row, pairs: int) -> bool:
     """msgspec keeps the last of two equal keys in silence. Each key ends in a quote and a colon,
-    so if no space comes between those, and there are no more such pairs than keys, none was lost.
+    so if no space comes between those, and there are no more such `pairs` than keys, none was
+    lost. After a backslash the pair is part of a text, unless a key ends in a backslash.
     """
-    return text.count(b'":') == keys and not _SPACED_COLON.search(text)
+    return pairs - line.count(b'\\":') == len(row) and "\\" not in "".join(row)

@@ -1,13 +1,23 @@
 """What every reader gives: numbered rows that can be read again, and the name of each place."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from ledger.producers.files.input_file import InputFile
 
 Row = dict[str, Any]
+Block = tuple[Sequence[int], Sequence[Row]]  # rows, after their numbers
+
+BLOCK_ROWS = 256
+
+
+def in_blocks(rows: Iterator[tuple[int, Row]]) -> Iterator[Block]:
+    while block := list(islice(rows, BLOCK_ROWS)):
+        numbers, records = zip(*block, strict=True)
+        yield numbers, records
 
 
 class Table(ABC):
@@ -28,6 +38,10 @@ class Table(ABC):
     @abstractmethod
     def rows(self, *, quiet: bool = False) -> Iterator[tuple[int, Row]]:
         """Each row with its number. A `quiet` reading leaves the warnings to another one."""
+
+    def blocks(self, *, quiet: bool = False) -> Iterator[Block]:
+        """As `rows`, some at a time."""
+        return in_blocks(self.rows(quiet=quiet))
 
     def __iter__(self) -> Iterator[tuple[int, Row]]:
         return self.rows()

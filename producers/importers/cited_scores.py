@@ -11,15 +11,11 @@ from typing import Annotated
 
 import msgspec
 
-from ledger.errors import ConflictError, InputError
+from ledger.errors import InputError
 from ledger.producers.files.input_file import InputFile
 from ledger.producers.files.json_values import read_document
-from ledger.producers.ingest.writing.job import Job
-from ledger.producers.ingest.writing.run_writer import RunWriter
-from ledger.schemas.base import escape
+from ledger.producers.ingest.batches import Snapshot, Snapshots
 from ledger.schemas.citation import Citation
-from ledger.schemas.evidence import Retraction
-from ledger.schemas.runs import Run
 
 _Name = Annotated[str, msgspec.Meta(min_length=1, max_length=200)]
 
@@ -59,20 +55,21 @@ def _is_index(head: str) -> bool:
     return all(f'"{name}"' in head for name in ("schemaVersion", "benchmarks", "leaderboardUrl"))
 
 
-def load(job: Job, files: list[InputFile]) -> None:
-    read = [(_read(file), file) for file in files if _is_snapshot(file.head)]
-    if not read:
+def read(files: list[InputFile]) -> Snapshots:
+    given = [(_read(file), file) for file in files if _is_snapshot(file.head)]
+    if not given:
         raise InputError(f"{files[0].name}: an index holds no scores. Record the files it lists.")
     # Of several files for one benchmark, the newest speaks; a snapshot before its API projection.
-    read.sort(key=lambda pair: (pair[0].source_snapshot_date or date.min, bool(pair[0].entries)))
-    newest = {snapshot.benchmark_id: (snapshot, file) for snapshot, file in read}
-    for snapshot, file in read:
-        if newest[snapshot.benchmark_id][1] is not file:
-            file.warn(f"skipped: {newest[snapshot.benchmark_id][1].name} has the same benchmark")
+    given.sort(key=lambda pair: (pair[0].source_snapshot_date or date.min, bool(pair[0].entries)))
+    newest, found = {snapshot.benchmark_id: file for snapshot, file in given}, []
+    for snapshot, file in given:
+        if newest[snapshot.benchmark_id] is not file:
+            file.warn(f"skipped: {newest[snapshot.benchmark_id].name} has the same benchmark")
             continue
-        name = job.run_name(snapshot.benchmark_id, several=len(newest) > 1)
-        plan = Run(name, "citation", settings={"benchmark": snapshot.benchmark_id})
-        _record(job, job.open_run(plan, [file]), snapshot, file)
+        dated = str(snapshot.source_snapshot_date or "")
+        cited = [_citation(snapshot, entry, dated) for entry in snapshot.entries or snapshot.rows]
+        found.append(Snapshot(file, snapshot.benchmark_id, dated, cited))
+    return Snapshots(found)
 
 
 def _read(file: InputFile) -> _Snapshot:
@@ -96,31 +93,6 @@ def _read(file: InputFile) -> _Snapshot:
     if not seen:
         raise InputError(f'{file.name}: it lists no score. Add some under "entries".')
     return snapshot
-
-
-def _record(job: Job, writer: RunWriter, snapshot: _Snapshot, file: InputFile) -> None:
-    tx, dated = job.tx, str(snapshot.source_snapshot_date or "")
-    held = dict(tx.slots(writer.run, "citation"))
-    latest = max((tx.read(entry).data.date or "" for entry in held.values()), default="")
-    if dated < latest:
-        if job.options.supersede:
-            raise ConflictError(
-                f"{file.name}: it is older than the snapshot of {latest}, and cannot supersede it. "
-                "Record it as another run with --run."
-            )
-        file.warn(f"not recorded: the ledger has a newer snapshot, of {latest}")
-        return
-    replacing = dated > latest or job.options.supersede
-    for number, entry in enumerate(snapshot.entries or snapshot.rows, 1):
-        key, place = escape(entry.skill_id), f"{file.name}, entry {number}"
-        writer.add(_citation(snapshot, entry, dated), (), place, key, extends=replacing)
-        held.pop(key, None)
-        job.tell(
-            f"Cited: {entry.skill_id} {entry.score} {snapshot.unit} on {snapshot.benchmark_id}"
-        )
-    dropped = tuple(entry for entry in held.values() if entry.live)
-    if dropped and replacing:
-        job.fact(Retraction(f"not in the snapshot of {dated or 'a later date'}"), dropped)
 
 
 def _citation(snapshot: _Snapshot, entry: _Score, dated: str) -> Citation:

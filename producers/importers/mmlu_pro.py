@@ -8,9 +8,8 @@ from collections.abc import Sequence
 
 from ledger.producers.files.input_file import InputFile
 from ledger.producers.files.tables import peek_columns
-from ledger.producers.importers import plain_tables
-from ledger.producers.ingest.rows.sheet import Sheet
-from ledger.producers.ingest.writing.job import Job
+from ledger.producers.ingest.batches import NamedRun, NamedTables
+from ledger.producers.ingest.harnesses.folders import grouped
 
 _COLUMNS = frozenset({"question_id", "question", "options", "answer", "answer_index", "pred"})
 _NAME = re.compile(r"model_outputs_(.+?)(?:_(\d+)-?shots?)?")
@@ -20,20 +19,14 @@ def claim(files: Sequence[InputFile]) -> list[InputFile]:
     return [file for file in files if _COLUMNS.issubset(peek_columns(file))]
 
 
-def load(job: Job, files: list[InputFile]) -> None:
+def read(files: list[InputFile]) -> NamedTables:
     # The authors' scripts write a file for each subject, and their archive has one for each model.
-    runs: dict[tuple[str, str | None, str | None], list[Sheet]] = {}
-    for file in files:
-        if sheet := plain_tables.sheet_of(job, file, required=True):
-            runs.setdefault(_run_of(file), []).append(sheet)
-    for (name, model, shots), sheets in runs.items():
+    groups, runs = grouped(files, _run_of), []
+    for (name, model, shots), own in groups.items():
+        twice = sum(other == name for other, _, _ in groups) > 1
         settings = {"shots": int(shots)} if shots else None
-        several = len(runs) > 1
-        twice = sum(other == name for other, _, _ in runs) > 1
-        default = f"{name}-{shots}shots" if twice else name
-        plain_tables.load_group(
-            job, sheets, default, several=several, model=model, settings=settings
-        )
+        runs.append(NamedRun(f"{name}-{shots}shots" if twice else name, own, model, settings))
+    return NamedTables(runs)
 
 
 def _run_of(file: InputFile) -> tuple[str, str | None, str | None]:

@@ -4,21 +4,19 @@ A `custom_id` is the question's id. A request without a reply stays in the denom
 """
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import Any
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from ledger.errors import InputError
-from ledger.log.entry import RunEvent
 from ledger.producers.files.input_file import InputFile
+from ledger.producers.ingest.batches import Replies
 from ledger.producers.ingest.harnesses.evaluation import (
     Attempt,
     Evaluation,
     agreed,
     failed,
     imported,
-    record_evaluation,
 )
 from ledger.producers.ingest.harnesses.folders import grouped
 from ledger.producers.ingest.harnesses.messages import (
@@ -27,8 +25,6 @@ from ledger.producers.ingest.harnesses.messages import (
     transcript_at,
 )
 from ledger.producers.ingest.harnesses.shapes import has_columns, rows_of
-from ledger.producers.ingest.writing import subjects
-from ledger.producers.ingest.writing.job import Job
 from ledger.schemas.base import Count, Json, question_key
 from ledger.schemas.evidence import Generation, Item
 from ledger.schemas.messages import Message
@@ -108,7 +104,7 @@ def _lines(files: Sequence[InputFile]) -> Iterator[tuple[str, _Line]]:
     return (row for file in files for row in rows_of(file, _Line, "a line of a batch"))
 
 
-def load(job: Job, files: list[InputFile]) -> None:
+def read(files: list[InputFile]) -> Replies:
     kinds = grouped(files, _is_output)
     requests = {line.custom_id: (at, line.body or {}) for at, line in _lines(kinds.get(False, []))}
     results = [
@@ -117,36 +113,15 @@ def load(job: Job, files: list[InputFile]) -> None:
     models = list(dict.fromkeys(model for _, model in results if model))
     if len(models) > 1:
         raise InputError(f"these batches mix {models[0]} and {models[1]}. Record each by itself.")
-    on = _questions(job, {question_key(name) for name in [*requests, *dict(results)]})
     sent = agreed([body for _, body in requests.values()])
     plan = imported(
         next(iter(models), kinds[True][0].path.stem),
         "OpenAI batch",
         next(iter(models), None),
-        on=on.id if on else None,
         sampling={name: value for name, value in sent.items() if name not in _PROMPT} or None,
-    )()
-    named = partial(structs.replace, plan, name=job.run_name(plan.name))
-    record_evaluation(job, Evaluation(named, files, _attempts(kinds[True], requests), []))
-
-
-def _questions(job: Job, keys: set[str]) -> RunEvent | None:
-    """The run that --on names, or the one set of questions that has exactly these ids."""
-    if job.options.on is not None:
-        run = subjects.holder_of(job, job.tx.run(job.options.on))
-        for key in sorted(keys - subjects.keys_of(job, run, keys)):
-            kind = subjects.question_kind(run)
-            raise subjects.refers_to_nothing(job, "the batch", run, kind, f"the custom_id {key}")
-        return run
-    sets = (run for run in job.tx.runs.values() if run.live and not run.data.implicit)
-    fitting = [
-        r for r in sets if subjects.holds_questions(r) and subjects.keys_of(job, r, keys) == keys
-    ]
-    if fitting[1:] and not job.options.own_questions:
-        raise InputError(
-            f"both {fitting[0].key} and {fitting[1].key} have these ids. Name one with --on."
-        )
-    return None if job.options.own_questions else next(iter(fitting), None)
+    )
+    keys = {question_key(name) for name in [*requests, *dict(results)]}
+    return Replies(Evaluation(plan, files, _attempts(kinds[True], requests), []), keys)
 
 
 def _asked(place: str, body: Json) -> list[Message]:

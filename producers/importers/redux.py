@@ -3,28 +3,25 @@
 https://huggingface.co/datasets/edinburgh-dawg/mmlu-redux
 """
 
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 
 from ledger.producers.files import cells
 from ledger.producers.files.input_file import InputFile
 from ledger.producers.files.tables import peek_columns
-from ledger.producers.ingest.loading.known_questions import (
+from ledger.producers.ingest.batches import Annotations, ChoiceTable
+from ledger.producers.ingest.rows import columns, labels
+from ledger.producers.ingest.rows.answer_keys import FIRST_POSITION
+from ledger.producers.ingest.rows.choice_tables import (
     Asked,
-    KnownQuestions,
-    describe,
     item_columns,
     read_cell,
     read_questions,
+    roles_of,
 )
-from ledger.producers.ingest.loading.model_columns import is_wide
-from ledger.producers.ingest.rows import columns, labels
-from ledger.producers.ingest.rows.answer_keys import FIRST_POSITION
-from ledger.producers.ingest.writing.job import Job
-from ledger.schemas.base import escape
-from ledger.schemas.evidence import SOURCE_GRADER, Annotation, ErrorType
-from ledger.schemas.runs import Run
+from ledger.producers.ingest.rows.model_columns import is_wide
+from ledger.schemas.evidence import Annotation, ErrorType
 
 # With such a column, rows name their items and are a plain table. `id` may only number the rows.
 _REFERRING = ("question_id", "qid", "item_id", "doc_id")
@@ -44,23 +41,14 @@ def _is_annotated(names: Sequence[str]) -> bool:
     )
 
 
-def load(job: Job, files: list[InputFile]) -> None:
-    on = job.options.on
-    name = job.run_name("annotations" if on is None else f"{on}-annotations")
-    known = KnownQuestions(job)
-    writer = job.open_run(Run(name, "annotation"), files)
-    counts: Counter[str] = Counter()
-    for file in files:
-        rows = read_questions(job, file)
-        describe(job, file, "annotation", label_columns(rows), others="extra")
-        for row, question in known.find(rows, keyless=True):
-            brought = writer.question(question.item, question.extra, row.place, question.key)
-            if label := annotation_of(job, row):
-                key = f"{question.key}:{escape(label.annotator or SOURCE_GRADER)}"
-                writer.add(label, (brought.item,), row.place, key)
-                counts[label.error_type] += 1
-    listed = ", ".join(f"{count:,} {name}" for name, count in counts.most_common())
-    job.tell(f"Labels: {listed or 'none'}.")
+def read(files: list[InputFile]) -> Annotations:
+    return Annotations(files, map(_read, files))
+
+
+def _read(file: InputFile) -> ChoiceTable:
+    rows = read_questions(file)
+    roles = roles_of(file, label_columns(rows), others="extra")
+    return ChoiceTable(file, rows, roles, partial(annotation_of, file), [])
 
 
 def label_columns(rows: Sequence[Asked]) -> dict[str, str]:
@@ -70,12 +58,12 @@ def label_columns(rows: Sequence[Asked]) -> dict[str, str]:
     return {found[field]: field for field in fields if field in found}
 
 
-def annotation_of(job: Job, row: Asked) -> Annotation | None:
+def annotation_of(file: InputFile, row: Asked) -> Annotation | None:
     """The label in a row's other columns. Those that it does not know go to `extra`."""
     found = columns.resolve(row.rest, "annotation", {})
     error_type = read_cell(row.rest, found.get("error_type"), row.place, _error_type)
     if error_type is None:
-        job.warn("the row has no error_type, so its question stays without a label", row.place)
+        file.warn("the row has no error_type, so its question stays without a label", row.place)
         return None
     text = {name: read_cell(row.rest, found.get(name), row.place, cells.as_text) for name in _TEXTS}
     used = [found.get(name) for name in ("error_type", *_TEXTS)]
@@ -84,16 +72,16 @@ def annotation_of(job: Job, row: Asked) -> Annotation | None:
     if letter := _letter(correct, error_type, row):
         correct = letter
     elif error_type == "wrong_groundtruth" and correct is not None:
-        job.warn("correct_answer names no option, so it corrects nothing", row.place)
+        file.warn("correct_answer names no option, so it corrects nothing", row.place)
         correct, extra["correct_answer"] = None, correct
     if error_type == "wrong_groundtruth" and letter is not None and letter == row.item.answer:
-        job.warn("the corrected answer is the original one", row.place)
+        file.warn("the corrected answer is the original one", row.place)
     return Annotation(
         error_type=error_type,
         correct_answer=correct,
         source=text["source"],
         potential_reason=text["potential_reason"],
-        annotator=cells.as_label(text["annotator"] or job.options.model or "") or None,
+        annotator=cells.as_label(text["annotator"] or "") or None,
         extra=extra or None,
     )
 

@@ -1,31 +1,16 @@
 """The installed importers, in the order in which they claim files and load them.
 
 An importer is a module with `claim(files)`, which returns those of the still unclaimed files that
-it can read. It has `read(files)`, which gives `Evaluation`s or one `Judged`; or else `load(job,
-files)`, if its rows depend on what the ledger holds. If its files cannot be read apart, it also has
-`group_of(file)`, which is equal for those that belong together.
+it can read, and `read(files)`, which gives a `Batch`. If its files cannot be read apart, it also
+has `group_of(file)`, which is equal for those that belong together.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
 from typing import Protocol, cast
 
-from msgspec import structs
-
 from ledger import entry_points
-from ledger.errors import InputError
 from ledger.producers.files.input_file import InputFile
-from ledger.producers.ingest.harnesses.evaluation import (
-    LOG_ID,
-    Evaluation,
-    environments,
-    plain_name,
-    record_evaluation,
-)
-from ledger.producers.ingest.harnesses.judged import Judged, record_judged
-from ledger.producers.ingest.writing.job import Job
-from ledger.schemas.runs import Run
+from ledger.producers.ingest.batches import Batch
 
 _HARNESSES = (
     *("lighteval", "lm_eval", "inspect_log", "tau_bench", "terminal_bench", "harbor", "swe_bench"),
@@ -56,6 +41,8 @@ OF_KIND = {
 class Importer(Protocol):
     def claim(self, files: Sequence[InputFile]) -> list[InputFile]: ...
 
+    def read(self, files: list[InputFile]) -> Batch: ...
+
 
 def importers() -> list[str]:
     known = entry_points.installed("importers")
@@ -64,40 +51,3 @@ def importers() -> list[str]:
 
 def importer(name: str) -> Importer:
     return cast(Importer, entry_points.load("importers", name))
-
-
-def load(name: str, job: Job, files: list[InputFile]) -> None:
-    module = entry_points.load("importers", name)
-    if hasattr(module, "load"):
-        module.load(job, files)
-        return
-    if job.options.on is not None:
-        raise InputError(
-            f"{files[0].name}: this harness's output brings its own questions, so --on does not "
-            "go with it. Leave that out, or read the file as a plain table with --map."
-        )
-    found = module.read(files)
-    if isinstance(found, Judged):
-        record_judged(job, found)
-        return
-    evaluations: list[Evaluation] = list(found)
-    several = sum(each.part is None for each in evaluations) > 1
-    plans: list[Run] = []
-    for evaluation in evaluations:
-        plan = partial(_named, job, evaluation, plans, several=several)
-        record_evaluation(job, replace(evaluation, plan=plan))
-
-
-def _named(job: Job, evaluation: Evaluation, earlier: list[Run], *, several: bool) -> Run:
-    """A log whose usual name another log has taken gets its id added."""
-    plan, log_id = evaluation.plan(), evaluation.environment.get(LOG_ID)
-    if evaluation.part is not None:
-        return structs.replace(plan, name=f"{earlier[-1].name}-{evaluation.part}")
-    if job.options.model and earlier and earlier[-1].model != plan.model:
-        raise InputError("--model names one model, and these files have several")
-    name = job.run_name(plan.name, several=several)
-    held = job.tx.runs.get(name) if several or job.options.run is None else None
-    if log_id and held and all(each.get(LOG_ID) != log_id for each in environments(job, held)):
-        name += f"-{plain_name(log_id)}"
-    earlier.append(structs.replace(plan, name=name))
-    return earlier[-1]

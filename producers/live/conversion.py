@@ -19,7 +19,7 @@ from ledger.producers.engines.interface import CallFailure, Request
 from ledger.producers.live import plans, prompt_texts, prompts
 from ledger.producers.live.execution.jobs import Done, Job
 from ledger.producers.live.plans import Caller, Design
-from ledger.producers.live.run_loop import Filling, RunFiller, RunReport, Task
+from ledger.producers.live.run_loop import PendingEvent, RunFiller, RunReport, Task
 from ledger.producers.live.session import Session
 from ledger.producers.live.structured_replies import (
     Tokens,
@@ -260,7 +260,7 @@ def convert(session: Session, step: ConversionStep) -> RunReport:
     stages = dict(state.data(stage.position for _, passed in ready for stage in passed))
     filler.commit(
         [
-            Filling(
+            PendingEvent(
                 _outcome(question, [stages[stage.position] for stage in passed]),
                 (question.entry(state), *passed),
                 held.get(question.key),

@@ -18,7 +18,7 @@ from ledger.producers.live import plans, prompt_texts
 from ledger.producers.live.execution.jobs import Done, Job, ask_once
 from ledger.producers.live.plans import Caller, Design
 from ledger.producers.live.prompts import lettered, make_instrument, render
-from ledger.producers.live.run_loop import Filling, RunFiller, RunReport, Task
+from ledger.producers.live.run_loop import PendingEvent, RunFiller, RunReport, Task
 from ledger.producers.live.seeds import engine_seed, request_seed
 from ledger.producers.live.session import Session, was_broken_off
 from ledger.producers.live.structured_replies import failure_of
@@ -213,13 +213,13 @@ def _carry_over(
     kept: set[int] = set()
     answers = state.data(stale) if stale else iter(())
     while some := list(islice(answers, _CARRIED_AT_ONCE)):
-        fillings = []
+        events = []
         for position, generation in some:
             slot = stale[position]
             if generation.prompt == _request(design, slot).messages[-1].content:
-                fillings.append(Filling(generation, (slot.question.entry(state),), slot.last))
+                events.append(PendingEvent(generation, (slot.question.entry(state),), slot.last))
                 kept.add(position)
-        filler.commit(fillings)
+        filler.commit(events)
     return [slot for slot in todo if not (slot.last and slot.last.position in kept)]
 
 

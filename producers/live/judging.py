@@ -17,7 +17,7 @@ from ledger.producers.ingest.writing.declared import read_scale
 from ledger.producers.live import judge_prompts, plans, prompts
 from ledger.producers.live.execution.jobs import Done, Job
 from ledger.producers.live.plans import Caller, Design
-from ledger.producers.live.run_loop import Filling, RunFiller, RunReport, Task
+from ledger.producers.live.run_loop import PendingEvent, RunFiller, RunReport, Task
 from ledger.producers.live.session import Session
 from ledger.producers.live.structured_replies import (
     Tokens,
@@ -216,7 +216,9 @@ def judge_run(session: Session, step: GradingStep) -> RunReport:
         slots = list(open_votes(session, state, step, judge))
         decided = [_without_call(step, judge, slot) for slot in slots]
         by_rule += [
-            Filling(d, s.inputs(state), s.last) for d, s in zip(decided, slots, strict=True) if d
+            PendingEvent(d, s.inputs(state), s.last)
+            for d, s in zip(decided, slots, strict=True)
+            if d
         ]
         todo[judge.name] = [slot for d, slot in zip(decided, slots, strict=True) if d is None]
 
@@ -318,7 +320,7 @@ def _tasks(
     judge: Judge,
     caller: Caller,
     slots: list[VoteSlot],
-    by_rule: list[Filling],
+    by_rule: list[PendingEvent],
 ) -> Iterator[Task[Said]]:
     """Responses are read as they are needed. Those without a text or an answer go to `by_rule`."""
 
@@ -342,12 +344,12 @@ def _tasks(
             rival = others[slot.rival.position] if slot.rival else ""
             if text is None or rival is None:
                 failure = Failure("verdict", "the attempt was recorded without its text", seat)
-                by_rule.append(Filling(failure, inputs, slot.last))
+                by_rule.append(PendingEvent(failure, inputs, slot.last))
             elif not (text.strip() or plan.scale or plan.against):
                 vote = Verdict(
                     judge.name, "no_answer", rule=UNANSWERED_RULE, judge_model=judge.label
                 )
-                by_rule.append(Filling(vote, inputs, slot.last))
+                by_rule.append(PendingEvent(vote, inputs, slot.last))
             else:
                 case = Case(
                     slot.generation.key, slot.question, text, slot.correction, rival, slot.shown

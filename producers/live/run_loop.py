@@ -1,4 +1,4 @@
-"""Filling the slots of a live run, and committing each result as it arrives."""
+"""The loop of a live run: it fills the slots, and commits each result as it arrives."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -37,7 +37,7 @@ _EVENTS_PER_COMMIT = 2000
 _UNNAMED = {"verdict": "scored"}
 
 
-class Filling(msgspec.Struct, frozen=True):
+class PendingEvent(msgspec.Struct, frozen=True):
     """An event for a slot whose last event, when it was planned, was `replaces`."""
 
     data: Data
@@ -76,7 +76,7 @@ class RunFiller:
         self._session = session
         self._design = design
         self._run = session.relations().runs.get(design.plan.name)
-        self._held: list[Filling] | None = None
+        self._held: list[PendingEvent] | None = None
         self._environments: list[tuple[str, Environment]] = []
         self._counts: Counter[str] = Counter()
         self._joules: dict[str, float] = {}
@@ -125,12 +125,12 @@ class RunFiller:
             nonlocal finished
             if trial:
                 self._tried.update(done.key for done in arrival.done)
-            fillings = self._start(name, arrival.environment)
+            events = self._start(name, arrival.environment)
             for done in arrival.done:
                 task = waiting.pop(done.key)
                 self._account(label, task, done)
-                fillings.append(Filling(task.event(done), task.inputs, task.replaces))
-            self.commit(fillings)
+                events.append(PendingEvent(task.event(done), task.inputs, task.replaces))
+            self.commit(events)
             for source, joules in arrival.joules.items():
                 self._joules[source] = self._joules.get(source, 0.0) + joules
             finished += len(arrival.done)
@@ -149,32 +149,30 @@ class RunFiller:
     @contextmanager
     def all_or_nothing(self) -> Iterator[None]:
         """Commit what arrives in this block at its end, and only if it ends well."""
-        self._held = held = list[Filling]()
+        self._held = held = list[PendingEvent]()
         try:
             yield
         finally:
             self._held = None
         self.commit(held)
 
-    def commit(self, fillings: Sequence[Filling]) -> None:
+    def commit(self, events: Sequence[PendingEvent]) -> None:
         if self._held is not None:
-            self._held += fillings
+            self._held += events
             return
-        for start in range(0, len(fillings), _EVENTS_PER_COMMIT):
-            self._commit(fillings[start : start + _EVENTS_PER_COMMIT])
+        for start in range(0, len(events), _EVENTS_PER_COMMIT):
+            self._commit(events[start : start + _EVENTS_PER_COMMIT])
 
-    def _commit(self, fillings: Sequence[Filling]) -> None:
+    def _commit(self, events: Sequence[PendingEvent]) -> None:
         def work(tx: Transaction) -> tuple[RunEvent, Counter[str]]:
             run, added = self._run or self._open(tx), Counter[str]()
-            for filling in fillings:
+            for event in events:
                 before = tx.size
                 # Another process that runs the same study may have filled the slot meanwhile.
                 with suppress(ConflictError):
-                    tx.append(
-                        filling.data, run=run, inputs=filling.inputs, replaces=filling.replaces
-                    )
-                if not isinstance(filling.data, RunStarted | RunFinished):
-                    added[filling.data.kind] += tx.size - before
+                    tx.append(event.data, run=run, inputs=event.inputs, replaces=event.replaces)
+                if not isinstance(event.data, RunStarted | RunFinished):
+                    added[event.data.kind] += tx.size - before
             return run, added
 
         self._run, added = self._session.log.write(work)
@@ -185,7 +183,7 @@ class RunFiller:
             tx.append(caller.instrument)
         return tx.open_run(self._design.plan)
 
-    def _start(self, model: str, environment: Environment) -> list[Filling]:
+    def _start(self, model: str, environment: Environment) -> list[PendingEvent]:
         """A run.started for each engine, and for each worker, when it is first heard from."""
         if (model, environment) in self._environments:
             return []
@@ -205,7 +203,7 @@ class RunFiller:
             dtype=environment.dtype,
             environment={name: value for name, value in place.items() if value is not None},
         )
-        return [Filling(started)]
+        return [PendingEvent(started)]
 
     def _compare_dtype(self, model: str, dtype: str | None) -> None:
         if dtype is None or self._run is None:
@@ -270,7 +268,7 @@ class RunFiller:
             kinds = ("conversion", "generation", "verdict", Failure.kind)
             counts = {kind: self._counts[kind] for kind in kinds if self._counts[kind]}
             energy = {"joules": self._joules} if self._joules else {"status": "not measured"}
-            self.commit([Filling(RunFinished(counts, energy=energy))])
+            self.commit([PendingEvent(RunFinished(counts, energy=energy))])
         return report
 
     def _is_closed(self, run: Entry) -> bool:

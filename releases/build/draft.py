@@ -20,7 +20,7 @@ from ledger.releases.build import forks
 from ledger.releases.build.disclosure.events import gather
 from ledger.releases.build.disclosure.retracted import Made
 from ledger.releases.build.disclosure.sealed import Sealer
-from ledger.releases.build.disclosure.secrets import refuse_secrets
+from ledger.releases.build.disclosure.secrets import refusing_secrets
 from ledger.releases.metrics import gates
 from ledger.releases.metrics.reducers import registry
 from ledger.releases.sealing.stand_ins import with_stand_ins
@@ -44,7 +44,7 @@ _OVERTAKING = {
 
 
 class Draft:
-    """`public` is the published log, new from `start` on. `segments` add its new aggregations."""
+    """`public` is the published log, new from `start` on."""
 
     def __init__(
         self,
@@ -58,7 +58,7 @@ class Draft:
         self._seen = log.store.head().size
         self._published = published = Published.read(log.reader())
         self.start = published.size
-        working = log.relations()
+        working = log.relations(cues_from=self.start)
         self.origin = working.writers().origin
         forks.refuse_fork(working, self.origin, study_folder(log) / DIST)
         _admit_signer(log, published, publish_history=publish_history)
@@ -81,15 +81,21 @@ class Draft:
         else:
             working.close()
             spill = scratch.new_path(log.store.database)
-            self.public = public = read_trusted(chain(published.segments(), made), scratch=spill)
+            self.public = public = read_trusted(
+                chain(published.segments(), made), scratch=spill, cues_from=self.start
+            )
 
-        refuse_secrets(log.reader(), public, self.start, allow_secrets)
-        self.evidence = Evidence(with_stand_ins(public), options)
-        _refuse_outdated(self.evidence)
-        self.gates = gates.evaluate(self.evidence.log)
-        if reason := gates.blocking(self.gates):
-            raise VerificationError(reason)
-        self.reducers = registry.current()
+        with refusing_secrets(log.reader(), public, self.start, allow_secrets):
+            self.evidence = Evidence(with_stand_ins(public), options)
+            _refuse_outdated(self.evidence)
+            self.gates = gates.evaluate(self.evidence.log)
+            if reason := gates.blocking(self.gates):
+                raise VerificationError(reason)
+            self.projection = Projection(self.evidence)
+
+    def aggregate(self) -> None:
+        """Work out the `figures`, and the `head` and `segments` of the log that holds them."""
+        public, self.reducers = self.public, registry.current()
         self.aggregated = registry.aggregate(self.evidence, self.reducers)
         events = [(each.data, ()) for each in self.aggregated]
         ids, made = self._encode(events, set(public.by_id(Aggregation)))
@@ -102,7 +108,7 @@ class Draft:
             for each, event in zip(self.aggregated, ids, strict=True)
             for figure in each.data.figures
         ]
-        self.projection = Projection(self.evidence, self.figures)
+        self.projection.figures = self.figures
 
     def _encode(self, events: Sequence[Made], public: set[str]) -> tuple[list[str], list[Segment]]:
         """The ids of some events, and the segments that add those which are not `public` yet."""

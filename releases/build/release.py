@@ -100,12 +100,13 @@ def build_release(
         _log.warning("run %r %s", run, why)
     for warning in draft.warnings:
         _log.warning("%s", warning)
-    manifest = _manifest(name, draft)
-    figures = with_cautions(draft.evidence, manifest.figures)
     if dry_run:
+        draft.aggregate()
+        manifest = _manifest(name, draft)
+        figures = with_cautions(draft.evidence, manifest.figures)
         return Built(out, manifest, "", figures, disclosure(draft.public, draft.start))
     progress("writing tables", 0, None)
-    return Built(out, manifest, _release(log, draft, manifest, text, out), figures)
+    return _release(log, draft, name, text, out)
 
 
 def _public(text: CardText) -> CardText:
@@ -117,12 +118,17 @@ def _public(text: CardText) -> CardText:
     return clean
 
 
-def _release(log: Log, draft: Draft, manifest: Manifest, text: CardText, out: Path) -> str:
+def _release(log: Log, draft: Draft, name: str, text: CardText, out: Path) -> Built:
     target, stage, announced = out.resolve(), None, False
     try:
         stage = stages.new_stage(log, target)
-        raw = _write(stage, log, draft, manifest, text)
-        released = release_event(manifest, sha256(raw).hexdigest())
+        with parquet.writing(draft.projection, stage) as counted:
+            draft.aggregate()
+            figures = with_cautions(draft.evidence, draft.figures)
+            counted()
+            manifest = _manifest(name, draft)
+            _write_documents(stage, log, draft, manifest, text)
+        released = release_event(manifest, _sign(stage, log, manifest, text))
         staging.sync(stage)
         staging.check_free(out)
         announced = True
@@ -137,7 +143,7 @@ def _release(log: Log, draft: Draft, manifest: Manifest, text: CardText, out: Pa
         raise
     forks.remember(manifest.origin, released)
     staging.unveil(log, stage, target)
-    return released.sha256
+    return Built(out, manifest, released.sha256, figures)
 
 
 def _checked(options: ReleaseOptions) -> ReleaseOptions:
@@ -205,10 +211,11 @@ def _manifest(name: str, draft: Draft) -> Manifest:
     )
 
 
-def _write(stage: Path, log: Log, draft: Draft, manifest: Manifest, text: CardText) -> bytes:
-    """Fill the stage and `manifest.files`, and return the bytes of release.json."""
+def _write_documents(
+    stage: Path, log: Log, draft: Draft, manifest: Manifest, text: CardText
+) -> None:
+    """And the published log."""
     evidence, signer = draft.evidence, log.signer
-    parquet.write(draft.projection, stage)
     provenance.write_events(draft.segments, stage)
     # The card is checked against release.json as it reads back, so it is rendered from that.
     stored = msgspec.json.decode(msgspec.json.encode(manifest), type=Manifest)
@@ -223,6 +230,10 @@ def _write(stage: Path, log: Log, draft: Draft, manifest: Manifest, text: CardTe
     for path, content in files.items():
         (stage / path).parent.mkdir(exist_ok=True)
         (stage / path).write_bytes(content)
+
+
+def _sign(stage: Path, log: Log, manifest: Manifest, text: CardText) -> str:
+    """Fill `manifest.files`, write release.json, and give its digest."""
     manifest.files = staging.listing(stage, {})
     (stage / "croissant.json").write_bytes(render_croissant(manifest, text))
     manifest.files = staging.listing(stage, manifest.files)
@@ -233,5 +244,5 @@ def _write(stage: Path, log: Log, draft: Draft, manifest: Manifest, text: CardTe
     statement = dsse.Statement(layout.MANIFEST, digest, layout.RELEASE_PREDICATE, facts)
     (stage / layout.GITATTRIBUTES).write_bytes(layout.KEEP_LINE_ENDS)
     (stage / layout.MANIFEST).write_bytes(raw)
-    (stage / layout.SIGNATURE).write_bytes(dsse.seal(statement, signer))
-    return raw
+    (stage / layout.SIGNATURE).write_bytes(dsse.seal(statement, log.signer))
+    return digest

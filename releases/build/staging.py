@@ -2,6 +2,7 @@
 
 import glob
 import os
+from concurrent.futures import ThreadPoolExecutor
 from hashlib import file_digest
 from pathlib import Path
 
@@ -36,10 +37,12 @@ def listing(stage: Path, known: dict[str, FileEntry]) -> dict[str, FileEntry]:
     paths = {
         path.relative_to(stage).as_posix(): path for path in stage.rglob("*") if path.is_file()
     }
-    return {
-        name: known.get(name) or FileEntry(digest(paths[name]), paths[name].stat().st_size)
-        for name in sorted(paths)
-    }
+
+    def entry(name: str) -> FileEntry:
+        return known.get(name) or FileEntry(digest(paths[name]), paths[name].stat().st_size)
+
+    with ThreadPoolExecutor(2) as pool:
+        return dict(zip(sorted(paths), pool.map(entry, sorted(paths)), strict=True))
 
 
 def sync(stage: Path) -> None:

@@ -257,12 +257,15 @@ def _twins(log: Relations) -> Mapping[int, Cells[tuple[int, str, int]]]:
     passages with the attempts.
     """
     alike = log.kept(_ALIKE)
-    attempts = log.scan(f"SELECT generation AS position {alike} WHERE generation IS NOT NULL")
+    attempts = log.scan(
+        "SELECT position FROM generations WHERE has_extra AND position IN (SELECT generation "
+        f"{alike})"
+    )
     contexts = {position: hash(_context(data.extra)) for (position,), data in attempts}
     found: dict[int, Cells[tuple[int, str, int]]] = defaultdict(Cells)
     for run, place, key, wording, reference, extra, attempt, *facets in log.rows(alike):
         own = _context(msgspec.json.decode(extra or "{}"))
-        context = hash(own) if own or attempt is None else contexts[attempt]
+        context = hash(own) if own else contexts.get(attempt, hash(own))
         found[run].add(facets, (place, key, hash((wording, reference, context))))
     return found
 

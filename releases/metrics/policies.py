@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ledger.log.relations import Relations, among, define, define_view
 from ledger.schemas.base import escape
 from ledger.schemas.evidence import Vote
+from ledger.scoring.formats import rules_of
 from ledger.scoring.relations.annotations import corrections_of
 from ledger.scoring.relations.outcomes import outcome_of
 from ledger.scoring.relations.panels import Panel, every_panel
@@ -53,7 +54,7 @@ def policies_for(log: Relations, panel: Panel) -> list[str]:
 
 def _several_keys(log: Relations) -> Mapping[int, set[str]]:
     """By question, the letters that its annotation lists as all being correct."""
-    if log.format == 1:
+    if not rules_of(log).allows_several_keys:
         return {}
     listed = "FROM annotated WHERE error_type = 'multiple_correct_answers'"
     said = dict(log.rows(f"SELECT question, correct_answer {listed}"))

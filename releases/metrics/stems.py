@@ -3,7 +3,6 @@
 import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from hashlib import sha256
 from typing import Literal
 
 from msgspec import Struct
@@ -13,6 +12,8 @@ from ledger.log.relations import Relations
 from ledger.scoring.question_sets import holder
 
 EXCLUDED = "excluded_stem_leak"
+
+_SPACES = bytes(code for code in range(128) if chr(code).isspace())
 
 Wording = Literal["original", "rewritten"]
 WORDINGS: tuple[Wording, ...] = ("original", "rewritten")
@@ -29,6 +30,11 @@ class Leak(Struct):
 def _stem(text: str) -> str:
     """Case and spacing aside."""
     return " ".join(unicodedata.normalize("NFC", text).lower().split())
+
+
+def _letters(text: str) -> bytes:
+    """Equal wherever `_stem` is, and much faster."""
+    return (text if text.isascii() else _stem(text)).encode().lower().translate(None, _SPACES)
 
 
 class Stems:
@@ -61,10 +67,10 @@ class Stems:
     def shared(self, wording: Wording) -> dict[str, list[str]]:
         """Each stem that several questions have, with their keys."""
         log, texts = self.log, self._texts(wording)
-        stems = ((place, _stem(text or "")) for _, text, place in log.rows(texts))
-        digests = ((place, sha256(stem.encode()).digest()) for place, stem in stems if stem)
-        log.load(name := log.new_name(), "place BIGINT, digest BLOB", digests)
-        repeated = f"SELECT place FROM {name} QUALIFY count(*) OVER (PARTITION BY digest) > 1"
+        letters = ((place, _letters(text or "")) for _, text, place in log.rows(texts))
+        marks = ((place, hash(each)) for place, each in letters if each)
+        log.load(name := log.new_name(), "place BIGINT, mark BIGINT", marks)
+        repeated = f"SELECT place FROM {name} QUALIFY count(*) OVER (PARTITION BY mark) > 1"
         keys: defaultdict[str, dict[str, None]] = defaultdict(dict)
         for key, text, _ in log.rows(f"FROM ({texts}) WHERE place IN ({repeated}) ORDER BY place"):
             keys[_stem(text)][key] = None

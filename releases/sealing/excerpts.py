@@ -27,6 +27,5 @@ def lines_behind(log: Relations, questions: Sequence[OpenedQuestion]) -> Iterato
     return log.map_lines(_lines, f"FROM {name}")
 
 
-def _lines(rows: Any, lines: bytes, first: int) -> bytes:
-    every = lines.split(b"\n")
-    return b"".join(every[position - first] + b"\n" for position in rows["position"].to_pylist())
+def _lines(_: Any, lines: bytes) -> bytes:
+    return lines

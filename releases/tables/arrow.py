@@ -10,7 +10,7 @@ import pyarrow.dataset as ds
 from pyarrow.fs import LocalFileSystem
 
 from ledger.errors import InputError
-from ledger.releases.tables.projection import Projection
+from ledger.releases.tables.projection import Projection, finished
 
 _TABLE = re.compile("[a-z][a-z_]*")  # unlike the folders that a desktop leaves behind
 _FILE = re.compile(r"(\w+)-[0-9]{5,}\.parquet")
@@ -74,11 +74,12 @@ def release_table(folder: Path, name: str, split: str | None = None) -> Any:
 def projected_table(projection: Projection, name: str, split: str | None = None) -> Any:
     """One table as a release of the ledger would hold it."""
     _require(name, projection.tables, "table")
+    batches = finished(projection.layout(name), projection.pieces(name))
     parts = [
         rows
         if _SPLIT.name in rows.column_names
         else rows.append_column(_SPLIT, pa.repeat(stored, rows.num_rows))
-        for _, stored, rows in sorted(projection.batches([name]), key=lambda batch: batch[1])
+        for stored, rows in sorted(batches, key=lambda each: each[0])
     ]
     return _of_split(pa.concat_tables(parts), split)
 

@@ -1,13 +1,12 @@
 """The tables that only some studies have: transcripts, preferences, tokens and people's labels."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
 
 from ledger.log.entry import RunEvent
+from ledger.log.relations.task import Task
 from ledger.releases.metrics.question_rows import PLACED
 from ledger.releases.metrics.references import as_it_stands, in_release
 from ledger.releases.tables.part import OF_EVENT, Columns, Part, as_json, fields, loaded
-from ledger.schemas.evidence import Generation, Verdict
 from ledger.scoring.evidence import Evidence
 from ledger.scoring.relations.outcomes import consensus_of
 from ledger.scoring.relations.splits import with_places
@@ -76,7 +75,8 @@ def parts(evidence: Evidence) -> dict[str, Part]:
     return found
 
 
-def _messages(_: Any, datas: Sequence[Generation]) -> Columns:
+def _messages(task: Task) -> Columns:
+    datas = task.data()
     places = [(at, *each) for at, d in enumerate(datas) for each in enumerate(d.messages or ())]
     events, numbers, messages = map(list, zip(*places, strict=True))
     columns = fields(messages, ("role", "text", "reasoning", "tool_call_id", "tool_name"))
@@ -88,8 +88,8 @@ def _messages(_: Any, datas: Sequence[Generation]) -> Columns:
     )
 
 
-def _preferences(_: Any, datas: Sequence[Verdict]) -> Columns:
-    return fields(datas, ("judge", "shown", "score", "reason"))
+def _preferences(task: Task) -> Columns:
+    return fields(task.data(), ("judge", "shown", "score", "reason"))
 
 
 def _labels(evidence: Evidence, run: RunEvent) -> Iterator[tuple[object, ...]]:

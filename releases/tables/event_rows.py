@@ -3,22 +3,21 @@
 SQL gives the columns that come from other events. The workers add those that are the event's own.
 """
 
-from collections.abc import Sequence
-from typing import Any
-
 import msgspec
+import pyarrow as pa
 
 from ledger.log import canonical
 from ledger.log.entry import RunEvent
 from ledger.log.relations import Relations, define
+from ledger.log.relations.task import Task
 from ledger.releases.metrics.question_rows import PLACED
-from ledger.releases.tables.part import Columns, fields
-from ledger.schemas.evidence import SOURCE_GRADER, Generation, Verdict
+from ledger.releases.tables.part import Columns
+from ledger.schemas.evidence import SOURCE_GRADER
 
 # `held` lists the runs whose events a table takes, and `plans` what `planned` says of each judge.
 GENERATIONS = f"""
 SELECT a.generation AS position, {PLACED}, a.number AS attempt, c.seed, c.finish_reason,
-       c.prompt_tokens, c.output_tokens, c.reasoning_tokens,
+       c.prompt_tokens, c.output_tokens, c.reasoning_tokens, c.has_extra,
        q.text AS question, q.reference AS reference_answer,
        CASE WHEN h.own_questions OR q.run = a.run THEN q.extra END AS question_extra
 FROM {{held}} h JOIN attempts a ON a.run = h.holder
@@ -36,7 +35,7 @@ define(
     """,
 )
 JUDGEMENTS = """
-SELECT v.position, a.* EXCLUDE (generation), h.grader,
+SELECT v.position, v.has_extra, a.* EXCLUDE (generation, category), h.grader,
        p.judge_model AS planned_judge_model, p.prompts AS planned_prompts,
        p.template AS planned_template, p.reasoning_effort AS planned_reasoning_effort
 FROM {held} h JOIN votes v ON v.grader = h.holder
@@ -46,42 +45,43 @@ WHERE v.filled
 """
 
 _OF_PLAN = ("judge_model", "prompts", "template", "reasoning_effort")
-_OF_VERDICT = (
-    *("judge", "verdict", "reason", "tokens_in", "tokens_out", "output_mode", "extracted", "score"),
-    *_OF_PLAN,
-)
-_BINARY = {"match": 1, "no_match": 0, "no_answer": 0, None: None}
+_OF_GENERATION = dict.fromkeys(("prompt", "response_text", "reasoning_text"), pa.string())
+_OF_VERDICT = {
+    **dict.fromkeys(("judge", "verdict", "reason", "output_mode", "extracted"), pa.string()),
+    **dict.fromkeys(("rule", *_OF_PLAN), pa.string()),
+    **dict.fromkeys(("tokens_in", "tokens_out"), pa.int64()),
+    "score": pa.float64(),
+}
 
 PLAN_COLUMNS = ", ".join(f"{name} VARCHAR" for name in _OF_PLAN)
 
 
-def generations(rows: Any, datas: Sequence[Generation]) -> Columns:
-    columns = fields(datas, ("prompt", "response_text", "reasoning_text"))
-    columns["extra"] = list(map(_extra, rows["question_extra"].to_pylist(), datas))
+def generations(task: Task) -> Columns:
+    columns, of_questions = task.fields(_OF_GENERATION), task.rows["question_extra"]
+    if of_questions.null_count < len(of_questions):
+        columns["extra"] = list(
+            map(_joined, of_questions.to_pylist(), columns["extra"].to_pylist())
+        )
     return columns
 
 
-def judgements(rows: Any, datas: Sequence[Verdict]) -> Columns:
-    columns = fields(datas, _OF_VERDICT)
-    columns["verdict_binary"] = list(map(_BINARY.__getitem__, columns["verdict"]))
-    columns["extra"] = [(data.extra and canonical.encode(data.extra)) or None for data in datas]
+def judgements(task: Task) -> Columns:
+    import pyarrow.compute as pc
+
+    columns = task.fields(_OF_VERDICT)
+    columns["verdict_binary"] = pc.equal(columns["verdict"], "match")
+    by_judge = columns["rule"].is_null()
     for name in _OF_PLAN:
-        planned = rows[f"planned_{name}"]
-        if planned.null_count < len(planned) and None in columns[name]:
-            columns[name] = [
-                default if value is None and data.rule is None else value
-                for value, default, data in zip(
-                    columns[name], planned.to_pylist(), datas, strict=True
-                )
-            ]
+        planned = pc.if_else(by_judge, task.rows[f"planned_{name}"], None)
+        columns[name] = pc.coalesce(columns[name], planned)
     return columns
 
 
-def _extra(of_question: str | None, data: Generation) -> bytes | None:
+def _joined(of_question: str | None, of_answer: str | None) -> str | bytes | None:
     """A file that held both question and answer has its other columns in two events."""
-    if not data.extra:
-        return None if of_question is None else of_question.encode()
-    return canonical.encode(msgspec.json.decode(of_question or "{}") | data.extra)
+    if of_question is None or of_answer is None:
+        return of_question or of_answer
+    return canonical.encode(msgspec.json.decode(of_question) | msgspec.json.decode(of_answer))
 
 
 def grader_name(run: RunEvent) -> str:

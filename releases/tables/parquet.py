@@ -1,36 +1,25 @@
-"""Writes a projection as Parquet files, on a second thread while the first makes the rows."""
+"""Writes a projection as Parquet files, each table in a worker."""
 
-from collections import deque
-from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ledger.releases.tables.projection import Batch, Projection
+from ledger.log.relations.task import Task
+from ledger.releases.tables.projection import Layout, Projection, finished
 
-_GROUP_BYTES = 8 * 2**20
+_GROUP_BYTES = 12 * 2**20
+_ROWS_IN_PAGE_AT_LEAST = 128  # long responses would make pages of many megabytes
 _FILE_BYTES = 1024 * 2**20
-_BATCHES_AHEAD = 3
 _PROSE = {"prompt", "response_text", "reasoning_text", "reason", "key", "text", "reasoning"}
 
 
 def file_name(table: str, split: str, number: int) -> str:
     return f"data/{table}/{split}-{number:05d}.parquet"
-
-
-def consume(batches: Iterable[Batch], take: Callable[[str, str, Any], None]) -> None:
-    """Hand each batch to `take` in order. Arrow's own work releases the GIL, so both cores run."""
-    pending: deque[Future[None]] = deque()
-    with ThreadPoolExecutor(1) as pool:
-        for batch in batches:
-            pending.append(pool.submit(take, *batch))
-            if len(pending) > _BATCHES_AHEAD:
-                pending.popleft().result()
-        for future in pending:
-            future.result()
 
 
 class _Files:
@@ -40,15 +29,10 @@ class _Files:
         self._folder, self._table, self._split = folder, table, split
         self._held: list[Any] = []
         self._writer: Any = None
-        self._held_bytes = self._file_bytes = self._number = 0
+        self._file_bytes = self._number = 0
 
     def add(self, rows: Any) -> None:
         self._held.append(rows)
-        self._held_bytes += rows.get_total_buffer_size()
-        if self._held_bytes >= _GROUP_BYTES:
-            self.flush()
-        if self._file_bytes >= _FILE_BYTES:
-            self.close()
 
     def flush(self) -> None:
         if not self._held:
@@ -59,12 +43,19 @@ class _Files:
             path.parent.mkdir(parents=True, exist_ok=True)
             short = [name for name in rows.column_names if name not in _PROSE]
             self._writer = pq.ParquetWriter(
-                path, rows.schema, compression="zstd", use_dictionary=short, write_statistics=short
+                path,
+                rows.schema,
+                compression="zstd",
+                use_dictionary=short,
+                write_statistics=short,
+                write_batch_size=_ROWS_IN_PAGE_AT_LEAST,
             )
             self._number += 1
         self._writer.write_table(rows)
-        self._file_bytes += self._held_bytes
-        self._held, self._held_bytes = [], 0
+        self._held = []
+        self._file_bytes += rows.nbytes
+        if self._file_bytes >= _FILE_BYTES:
+            self.close()
 
     def close(self) -> None:
         writer, self._writer, self._file_bytes = self._writer, None, 0
@@ -72,16 +63,45 @@ class _Files:
             writer.close()
 
 
-def write(projection: Projection, folder: Path) -> None:
-    files = {
-        (table, split): _Files(folder, table, split)
-        for table, entry in projection.tables.items()
-        for split in entry.splits
-    }
+@contextmanager
+def writing(
+    projection: Projection, folder: Path, only: Sequence[str] = ()
+) -> Iterator[Callable[[], object]]:
+    """The tables, or `only` some, are written by the end of the block, which may add the figures.
+
+    After the function that it gives, `projection.tables` takes no further query.
+    """
+    log, first = projection.log, only or projection.names
+
+    def begin(tables: Iterable[str]) -> None:
+        for table in tables:
+            work = partial(_write, folder, table, projection.layout(table))
+            jobs.begin(work, projection.pieces(table))
+
+    with log.jobs() as jobs, log.in_background(partial(begin, first)) as begun:
+        yield begun
+        begun()
+        begin(table for table in only or projection.names if table not in first)
+        list(jobs.results())
+
+
+def _write(folder: Path, table: str, layout: Layout, pieces: Iterable[Task]) -> None:
+    """The splits share their buffers, so they end their row groups together."""
+    files: dict[str, _Files] = {}
+    held = 0
     try:
-        consume(projection.batches(), lambda table, split, rows: files[table, split].add(rows))
-        for each in files.values():
-            each.flush()
+        for split, rows in finished(layout, pieces):
+            if held >= _GROUP_BYTES:
+                _flush(files.values())
+                held = 0
+            files.setdefault(split, _Files(folder, table, split)).add(rows)
+            held += rows.nbytes
+        _flush(files.values())
     finally:
         for each in files.values():
             each.close()
+
+
+def _flush(files: Iterable[_Files]) -> None:
+    for each in files:
+        each.flush()

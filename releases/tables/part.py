@@ -8,8 +8,9 @@ import msgspec
 
 from ledger.log import canonical
 from ledger.log.relations import Relations
+from ledger.log.relations.task import Task
 
-Columns = dict[str, list[Any]]
+Columns = dict[str, Any]  # lists or Arrow arrays
 # In `Columns`: for each row, the place of the event that it comes from, if an event gives several.
 OF_EVENT = "event"
 
@@ -19,15 +20,14 @@ class Part(NamedTuple):
 
     With `own`, they are those of the events at its positions, which gives their further columns.
     The query gives `split` and `answered_by`, the run's position; or its `run`, if it is `named`.
-    `size` counts the
-    table's rows in one of the query's.
+    Where one of its rows gives several, the column `size` counts those.
     """
 
     sql: str
     order: str = ""
     names: Mapping[str, str] = {}
-    own: Callable[[Any, Sequence[Any]], Columns] | None = None
-    size: str = "1"
+    own: Callable[[Task], Columns] | None = None
+    size: str | None = None
     named: bool = False
 
 

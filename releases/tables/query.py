@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from copy import copy
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -80,11 +79,10 @@ def _with_baselines(tables: Mapping[str, Any]) -> dict[str, Any]:
 
 def _spilled(projection: Projection, sql: str, folder: Path) -> dict[str, Any]:
     """The tables that the query names, or all if it names none. On disk, as they can be large."""
-    words, part = set(re.findall(r"\w+", sql.lower())), copy(projection)
+    words = set(re.findall(r"\w+", sql.lower()))
     words |= {f"baseline_{word}" for word in words}
-    named = {name: table for name, table in projection.tables.items() if name in words}
-    part.tables = named or projection.tables
-    parquet.write(part, folder)
+    with parquet.writing(projection, folder, [name for name in projection.names if name in words]):
+        pass
     return arrow.stored_tables(folder)
 
 

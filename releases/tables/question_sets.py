@@ -1,11 +1,9 @@
 """The tables about the questions themselves: as recorded, as rewritten, and as annotated."""
 
-from collections.abc import Sequence
-from typing import Any
-
+from ledger.log.relations.task import Task
 from ledger.log.run_names import names_of_sets
 from ledger.releases.tables.part import Columns, Part, as_json, fields, loaded
-from ledger.schemas.evidence import ERROR_FAMILIES, Annotation, Conversion
+from ledger.schemas.evidence import ERROR_FAMILIES
 from ledger.scoring.evidence import Evidence
 from ledger.scoring.question_sets import benchmarks_of
 from ledger.scoring.relations.splits import with_places
@@ -73,12 +71,14 @@ def parts(evidence: Evidence) -> dict[str, Part]:
     return found
 
 
-def _conversions(_: Any, datas: Sequence[Conversion]) -> Columns:
+def _conversions(task: Task) -> Columns:
+    datas = task.data()
     own = ("convertible", "open_question", "reference_answer", "reason", "score", "model")
     return fields(datas, own) | {"extra": as_json(data.extra for data in datas)}
 
 
-def _annotations(_: Any, datas: Sequence[Annotation]) -> Columns:
+def _annotations(task: Task) -> Columns:
+    datas = task.data()
     own = ("error_type", "source", "correct_answer", "potential_reason", "annotator")
     families = [ERROR_FAMILIES.get(data.error_type) for data in datas]
     return fields(datas, own) | {"error_family": families, "extra": as_json(d.extra for d in datas)}

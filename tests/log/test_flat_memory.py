@@ -26,7 +26,7 @@ def answers(cli):
 
 def test_a_writer_that_lets_go_of_slots_keeps_their_rules(cli, answers, monkeypatch):
     monkeypatch.setattr(transaction, "EVENTS_HELD", 50)
-    monkeypatch.setattr(texts, "_MANY_EVENTS", 50)
+    monkeypatch.setattr(texts, "MANY_EVENTS", 50)
     lines = answers.read_text()
     answers.write_text(lines + lines.splitlines()[3].replace('"response": "3"', '"response": "4"'))
     assert "differs from an earlier row" in cli("record", answers, code=2).stderr

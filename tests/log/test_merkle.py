@@ -76,3 +76,13 @@ def test_there_is_no_proof_outside_the_tree():
         merkle.prove_inclusion(LEAVES[:3], 3)
     with pytest.raises(ValueError, match="no prefix"):
         merkle.prove_consistency(LEAVES[:3], 0)
+
+
+def test_leaves_that_were_hashed_apart_give_the_same_root():
+    for first in range(64):
+        for stop in range(first + 1, 65):
+            tree = merkle.Frontier()
+            tree.extend(LEAVES[:first])
+            for subtree in merkle.subtrees(first, LEAVES[first:stop]):
+                tree.graft(*subtree)
+            assert (tree.size, tree.root()) == (stop, ROOTS[stop])

@@ -359,3 +359,9 @@ def test_sqlite_keeps_no_copy_of_an_erased_batch():
         assert on_disk()
         retract(log, entry, erase=True)
         assert not on_disk()
+
+
+def test_the_script_that_creates_sqlite_tables_is_that_of_the_models():
+    from ledger.log.store import models, sqlite
+
+    assert sqlite.TABLES.read_text() == models.sqlite_script(), "run scripts/write_references.py"

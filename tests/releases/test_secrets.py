@@ -45,7 +45,7 @@ def released_clean(cli, name="v1"):
 
 
 @pytest.mark.parametrize("field", ["question", "response", "prompt", "reference_answer"])
-def test_a_key_in_a_text_stops_a_release_until_it_is_erased(cli, log, field):
+def test_a_key_in_a_text_stops_a_release_until_it_is_erased(cli, log, field, any_size):
     rows = answers([1]) + answers([2], **{field: f"Use this:\n{KEYS[0]}"})
     cli("record", write_jsonl("m.jsonl", rows))
     said = refused(cli)
@@ -55,7 +55,7 @@ def test_a_key_in_a_text_stops_a_release_until_it_is_erased(cli, log, field):
     assert released_clean(cli)
 
 
-def test_every_shape_is_found(cli, log):
+def test_every_shape_is_found(cli, log, any_size):
     rows = [answers([n], response=f"a\t{key} b")[0] for n, key in enumerate(KEYS)]
     cli("record", write_jsonl("m.jsonl", rows))
     assert refused(cli).count("--erase") == len(KEYS)
@@ -88,7 +88,7 @@ def test_a_key_in_a_run_that_stays_private_stops_nothing(cli, log):
     assert MARK.encode() not in bytes_of("dist/v1")
 
 
-def test_each_secret_in_an_older_ledgers_columns_is_found(cli, log):
+def test_each_secret_in_an_older_ledgers_columns_is_found(cli, log, any_size):
     extras = [{name: MARK} for name in NAMES] + [{"note": each} for each in HIDING_PLACES]
     with unfiltered(), ledger.Ledger.open() as study, study.recorder("m") as run:
         for n, extra in enumerate(extras):

@@ -253,7 +253,7 @@ def test_data_removed_without_an_erasure(forgery, fails, kind):
     fails(f"event {index}", "erase")
 
 
-def test_an_edited_cell(release, forgery, fails):
+def test_an_edited_cell(any_size, release, forgery, fails):
     table = pq.read_table(release / TABLE)
     texts = table["response_text"].to_pylist()
     texts[3] = "The answer is (A)."
@@ -272,7 +272,7 @@ def test_an_edited_cell(release, forgery, fails):
         (lambda table: table.take(list(range(8, -1, -1))), "row 0"),
     ],
 )
-def test_other_edits_of_a_table(release, forgery, fails, change, message):
+def test_other_edits_of_a_table(any_size, release, forgery, fails, change, message):
     pq.write_table(change(pq.read_table(release / TABLE)), release / TABLE)
     forgery.sign()
     fails(TABLE, message)

@@ -6,25 +6,19 @@ import signal
 import sys
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import rfc8785
 import zstandard
 
 from ledger.errors import StoreError
 from ledger.log.relations import reading, workers
-from tests.conftest import write_jsonl
+from tests.conftest import said, write_jsonl
 from tests.forgery import Forgery
 from tests.verifiers.people import answers
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="workers are forked on Linux only")
-
-
-@pytest.fixture
-def pooled(monkeypatch):
-    monkeypatch.setattr(workers, "cores", lambda: 2)
-    monkeypatch.setattr(workers, "_started", type(workers._started)())
-    monkeypatch.setattr(reading, "LARGE_BYTES", 1000)
-    monkeypatch.setattr(reading, "_TASK_BYTES", 500)
 
 
 @pytest.fixture
@@ -87,3 +81,46 @@ def test_a_pipe_that_the_caller_closes_is_not_held_open(pooled):
     os.close(writing_end)
     with open(reading_end, "rb") as pipe:
         assert select.select([pipe], [], [], 60)[0] and pipe.read() == b""
+
+
+def test_workers_write_the_same_tables_and_find_the_same_differences(cli, forgery, monkeypatch):
+    cli("record", write_jsonl("b.jsonl", answers(12)), "--run", "model")
+    cli("grade", "model", "--rule", "choice")
+    cli("release", "v2")
+
+    def seen():
+        return cli("diff", "dist/v1", "dist/v2", "--json", code=None).json
+
+    by_workers = seen()
+    monkeypatch.setattr(reading, "LARGE_BYTES", 2**40)
+    assert seen() == by_workers  # which verifies both, cell by cell
+    assert by_workers["figures"]
+
+
+@pytest.mark.parametrize("damaged", ["v1", "v2"])
+def test_a_diff_names_the_release_whose_cell_was_edited(cli, forgery, damaged):
+    cli("record", write_jsonl("b.jsonl", answers(3)), "--run", "other")
+    cli("release", "v2")
+    path = Path("dist", damaged, "data/generations/test-00000.parquet")
+    table = pq.read_table(path)
+    index = table.column_names.index("response_text")
+    pq.write_table(table.set_column(index, "response_text", pa.array(["x"] * len(table))), path)
+    Forgery(Path("dist", damaged)).sign()
+    error = cli("diff", "dist/v1", "dist/v2", code=None).stderr
+    assert damaged in error and "column response_text" in error
+
+
+def test_a_damaged_decode_cache_is_decoded_again_and_goes_with_an_erasure(cli, forgery, tmp_path):
+    before = said("explain", "--question", "7")
+    (folder,) = tmp_path.rglob("scratch-decoded")
+    kept = {path.name: path.read_bytes() for path in folder.iterdir()}
+    assert kept
+    for damage in (lambda raw: raw[:-9], lambda raw: raw[:40] + b"\xff" * 8 + raw[48:]):
+        for name, raw in kept.items():
+            (folder / name).write_bytes(damage(raw))
+        (folder / "of-another-log").touch()
+        assert said("explain", "--question", "7") == before
+        assert {path.name for path in folder.iterdir()} == set(kept)
+
+    cli("retract", before["versions"][0]["event"]["id"], "--erase", "--reason", "private")
+    assert not set(kept) & {path.name for path in folder.glob("*")}

@@ -1,14 +1,21 @@
 """Verifies two releases, and compares them."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from ledger.errors import LedgerError
+from ledger.log.relations import reading
+from ledger.log.relations.reading import Shared
+from ledger.log.relations.workers import Workers
 from ledger.log.trust import Trust
 from ledger.progress import Progress, silent
 from ledger.remote import local_path
+from ledger.schemas.release import EVENTS
 from ledger.verifiers.diff import pairing
 from ledger.verifiers.diff.corrections import corrections
 from ledger.verifiers.diff.figures import compare_figures
@@ -17,9 +24,9 @@ from ledger.verifiers.diff.result import (
     Counts,
     Diff,
     GenerationCounts,
-    RunBrief,
     RunChange,
     Runs,
+    RunSummary,
     Side,
     VerdictCounts,
 )
@@ -28,6 +35,7 @@ from ledger.verifiers.diff.sides import Release, UsedRun
 from ledger.verifiers.diff.slots import Particulars, SlotChanges
 from ledger.verifiers.verify import Verified, verify_release
 
+_TOGETHER_BYTES = 128 * 2**20  # of compressed events
 _OTHER_KINDS = ("selection", "split", "usage", "citation", "sample")
 
 
@@ -40,20 +48,36 @@ def diff_releases(
     progress: Progress = silent,
 ) -> Diff:
     """Each release is a folder or a URL. `pairs` maps runs of the first to runs of the second."""
-    with ExitStack() as downloads:
-        sides: list[Verified] = []
-        for release in (before, after):
-            for earlier in sides:
-                earlier.log.set_aside()
-            folder = downloads.enter_context(local_path(release, progress))
-            with _naming(release):
-                sides.append(verify_release(folder, trust, untrusted_ok=True, progress=progress))
+    with ExitStack() as stack:
+        folders = [stack.enter_context(local_path(each, progress)) for each in (before, after)]
+        shared = Shared(Path(stack.enter_context(TemporaryDirectory(prefix="evalledger-"))))
+        verify = partial(verify_release, trust=trust, untrusted_ok=True, shared=shared)
+        later: Callable[[], Verified] = partial(verify, folders[1], progress=progress)
+        workers = Workers.start() if _fit_together(folders) else Workers()  # before any thread
+        if workers.pooled:
+            thread = stack.enter_context(ThreadPoolExecutor(1))
+            later = thread.submit(verify, folders[1]).result
+        with _naming(before):
+            sides = [verify(folders[0], progress=progress)]
+        if not workers.pooled:
+            sides[0].log.set_aside()
+        with _naming(after):
+            sides.append(later())
         # Only now, because exit code 3 promises that both are intact.
         for release, verified in zip((before, after), sides, strict=True):
             with _naming(release):
                 verified.require_trusted()
         progress("comparing", 0, None)
         return _compare(Release(sides[0]), Release(sides[1]), pairs or {})
+
+
+def _fit_together(folders: list[Path]) -> bool:
+    """Whether both logs are worth the workers, and small enough to be in memory at once."""
+    sizes = [
+        sum(path.stat().st_size for path in folder.glob(f"{EVENTS}/*") if path.is_file())
+        for folder in folders
+    ]
+    return min(sizes) >= reading.LARGE_BYTES and sum(sizes) <= _TOGETHER_BYTES
 
 
 @contextmanager
@@ -70,7 +94,7 @@ def _compare(before: Release, after: Release, given: Mapping[str, str]) -> Diff:
     names = pairing.pair_runs(before, after, given)
     pairs = pairing.run_pairs(before, after, names)
     items, changed_items = compare_items(before, after, pairs)
-    slots = SlotChanges(before, after, pairs, {item.key for item in changed_items})
+    slots = SlotChanges(before, after, pairs, {item.key for item in changed_items}, shared)
     gone = (
         "SELECT lower(hex(id)) FROM events "
         "WHERE NOT has_data AND kind IN ('instrument', 'generation')"
@@ -135,12 +159,12 @@ def _gates(release: Release) -> dict[str, str]:
     }
 
 
-def _only_in(release: Release, other: Release, paired: Collection[str]) -> Iterator[RunBrief]:
+def _only_in(release: Release, other: Release, paired: Collection[str]) -> Iterator[RunSummary]:
     """Runs without a counterpart. One that was left out counts if the other log lacks it."""
     elsewhere = {run.name for run in other.manifest.runs}
     for run in release.manifest.runs:
         if run.name not in paired and (run.name in release.runs or run.name not in elsewhere):
-            yield RunBrief(run.name, run.type, run.model, run.used)
+            yield RunSummary(run.name, run.type, run.model, run.used)
 
 
 def _run_change(

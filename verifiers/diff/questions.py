@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from ledger.log.relations import define
 from ledger.releases.metrics.policies import POLICIES, SUBJECT, policy_key
 from ledger.releases.metrics.tracing import Basis, judged, rows_of
 from ledger.scoring.evidence import Evidence
@@ -44,14 +45,22 @@ class Change(NamedTuple):
         return "question" if self.reworded else "response" if self.answered_anew else "grading"
 
 
+# Digests of each question's stem, of what is put to the model, and of its key as recorded.
+define(
+    "question_digests",
+    """
+    SELECT position AS question, hash(nullif(tidy(stem), '')) AS item, stem != '' AS has_item,
+           hash(text, CASE WHEN NOT converted THEN item_options END, status = 'live') AS words,
+           hash([[CASE WHEN NOT converted THEN item_answer END, reference]]) AS recorded
+    FROM question_texts
+    """,
+)
 _ROWS = f"""
 SELECT r.key, r.place, r.cluster, r.category, r.task, r.language, r.split, r.correct, r.planned,
-       r.baseline, r.subject, hash(nullif(tidy(stem), '')) AS item, stem != '' AS has_item, v.votes,
-       hash(text, CASE WHEN NOT converted THEN item_options END, status = 'live', coalesce(
-           k.keys, [[CASE WHEN NOT converted THEN item_answer END, reference]]
-       )) AS wording
+       r.baseline, r.subject, q.item, q.has_item, v.votes,
+       hash(words, CASE WHEN k.keys IS NULL THEN recorded ELSE hash(k.keys) END) AS wording
 FROM (SELECT *, {SUBJECT} AS subject FROM ({{rows}})) r
-JOIN question_texts q ON q.position = r.question LEFT JOIN {{keys}} k USING (question)
+JOIN question_digests q USING (question) LEFT JOIN {{keys}} k USING (question)
 LEFT JOIN (
     SELECT question, list([{VOTES}] ORDER BY number) AS votes FROM outcomes
     WHERE panel = {{panel}} AND NOT unseen GROUP BY question

@@ -47,7 +47,7 @@ class ItemChange(Struct):
     fields: list[str]
 
 
-class RunBrief(Struct):
+class RunSummary(Struct):
     name: str
     type: str
     model: str | None
@@ -77,8 +77,8 @@ class RunChange(Struct):
 
 
 class Runs(Struct):
-    added: list[RunBrief]
-    removed: list[RunBrief]
+    added: list[RunSummary]
+    removed: list[RunSummary]
     changed: list[RunChange]
 
 

@@ -31,10 +31,12 @@ class Particulars:
     texts: dict[str, Text] = field(default_factory=dict)
 
 
+# The first `shared` events of both logs are the same, so most of those need no pairing.
 _FILLED = """
-SELECT pair, kind, key, position, id, correct_answer FROM events JOIN {} USING (kind, run)
+SELECT pair, kind, key, position, id, correct_answer FROM events JOIN {holdings} USING (kind, run)
 LEFT JOIN (FROM vote_keys JOIN corrections USING (annotation)) ON vote = position
-WHERE events.status = 'live'
+LEFT JOIN (SELECT *, true AS in_both {other_holdings}) USING (pair, kind, run)
+WHERE events.status = 'live' AND (position >= {shared} OR in_both IS NULL OR position IN ({gone}))
 """
 _DIFFERING = """
 SELECT pair, kind, key, a.position AS old, b.position AS new,
@@ -52,17 +54,33 @@ class SlotChanges:
     `counts` goes by kind. A slot that was filled and is now unresolved counts as removed.
     `answered_anew` is a query of the later log for each `pair` and question `key` at which some
     attempt's response differs. `reworded` holds the questions whose prompts would differ under any
-    template.
+    template. Both logs begin with the same `shared` events.
     """
 
     def __init__(
-        self, before: Release, after: Release, pairs: list[RunPair], reworded: Collection[str]
+        self,
+        before: Release,
+        after: Release,
+        pairs: list[RunPair],
+        reworded: Collection[str],
+        shared: int,
     ) -> None:
         self.counts: dict[str, Counter[str]] = defaultdict(Counter)
         self.particulars = [(Particulars(), Particulars()) for _ in pairs]
         self._logs, log = (before.log, after.log), after.log
-        old = log.copied(before.log, _FILLED.format(before.holdings(pairs, 0)))
-        differing = log.kept(_DIFFERING.format(old, _FILLED.format(after.holdings(pairs, 1))))
+        held = before.holdings(pairs, 0), after.holdings(pairs, 1)
+
+        def filled(side: int) -> str:
+            own, other = self._logs[side], self._logs[1 - side]
+            gone = f"SELECT position FROM events WHERE status != 'live' AND position < {shared}"
+            return _FILLED.format(
+                holdings=held[side],
+                other_holdings=own.copied(other, f"FROM {held[1 - side]}"),
+                shared=shared,
+                gone=own.copied(other, gone),
+            )
+
+        differing = log.kept(_DIFFERING.format(log.copied(before.log, filled(0)), filled(1)))
         was, now = (self._digests(side, differing) for side in (0, 1))
         changes = log.kept(
             f"""

@@ -134,5 +134,6 @@ def event_segments(folder: Path, files: Mapping[str, FileEntry]) -> list[Segment
     for name in sorted(name for name in files if name.startswith(f"{layout.EVENTS}/")):
         if not (match := _SEGMENT.fullmatch(name)):
             raise VerificationError(f"{name} is not named as a segment of the log is")
-        found.append(Segment(int(match[1]), name, partial(read_listed, folder, files, name)))
+        fetch = partial(read_listed, folder, {name: files[name]}, name)
+        found.append(Segment(int(match[1]), name, fetch, sha256=files[name].sha256))
     return found

@@ -7,6 +7,7 @@ from ledger.log.entry import WORKING_ONLY
 from ledger.log.note import Checkpoint, Note
 from ledger.log.relations import Relations, read_checked
 from ledger.log.relations.liveness import lacks_data
+from ledger.log.relations.reading import Shared
 from ledger.log.writers import Writers
 from ledger.releases.metrics import inventory
 from ledger.schemas.custody import Released
@@ -16,7 +17,9 @@ from ledger.verifiers.verify.files import event_segments, read_listed
 from ledger.verifiers.verify.signature import Outline, Signed
 
 
-def check_log(folder: Path, outline: Outline) -> tuple[Relations, Writers, bytes]:
+def check_log(
+    folder: Path, outline: Outline, shared: Shared | None = None
+) -> tuple[Relations, Writers, bytes]:
     """The log, its writers, and its signed checkpoint."""
     note = read_listed(folder, outline.files, CHECKPOINT)
     try:
@@ -26,7 +29,7 @@ def check_log(folder: Path, outline: Outline) -> tuple[Relations, Writers, bytes
     listed = outline.origin, outline.checkpoint.size, outline.checkpoint.root
     if (head.origin, head.size, head.root.hex()) != listed:
         raise VerificationError(f"{CHECKPOINT} and release.json differ in origin, size or root")
-    log = read_checked(event_segments(folder, outline.files), head.size, head.root)
+    log = read_checked(event_segments(folder, outline.files), head.size, head.root, shared)
     _check_published(log, outline.format)
     writers = log.writers(check=True)
     try:

@@ -8,6 +8,8 @@ from pathlib import Path
 from ledger.errors import InputError, UntrustedError, VerificationError
 from ledger.log.keys import PublicKey
 from ledger.log.relations import Relations
+from ledger.log.relations.jobs import meanwhile
+from ledger.log.relations.reading import Shared
 from ledger.log.trust import Trust
 from ledger.log.writers import Writers
 from ledger.progress import Progress, silent
@@ -22,7 +24,7 @@ from ledger.scoring.evidence import Evidence
 from ledger.verifiers.verify import figures, files, history, tables
 from ledger.verifiers.verify.seals import check_seals
 from ledger.verifiers.verify.signature import open_signed
-from ledger.verifiers.verify.verdicts import Recomputed, check_verdicts
+from ledger.verifiers.verify.verdicts import Recomputed, checking_verdicts
 
 _ONLY_SIGNED = ("report.html", "croissant.json")
 _CHECKED_FOLDERS = ("data/", f"{EVENTS}/")
@@ -74,6 +76,7 @@ def verify_release(
     untrusted_ok: bool = False,
     graders: Sequence[Path] = (),
     progress: Progress = silent,
+    shared: Shared | None = None,
 ) -> Verified:
     """Raises at the first check that fails; for an untrusted signer, only after all have held."""
     progress("checking files", 0, None)
@@ -88,7 +91,7 @@ def verify_release(
             raise VerificationError(f"the previous release: {error}") from None
 
     progress("checking events", 0, None)
-    log, writers, checkpoint = history.check_log(folder, signed.outline)
+    log, writers, checkpoint = history.check_log(folder, signed.outline, shared)
     log = log.as_format(manifest.format)
     admitted = [key for key in signed.signers if key in writers.admitted]
     if not admitted:
@@ -101,12 +104,12 @@ def verify_release(
         history.check_follows(log, writers, signed.sha256, earlier)
 
     progress("recomputing verdicts", 0, None)
-    verdicts = check_verdicts(log, graders)
-    unsealed = check_seals(log)
-    try:
-        evidence, unchecked = _recompute(folder, with_stand_ins(log), manifest, progress)
-    except InputError as error:
-        raise VerificationError(f"release.json's options do not fit its log: {error}") from None
+    with checking_verdicts(log, graders) as verdicts:
+        unsealed = check_seals(log)
+        try:
+            evidence, unchecked = _recompute(folder, with_stand_ins(log), manifest, progress)
+        except InputError as error:
+            raise VerificationError(f"release.json's options do not fit its log: {error}") from None
 
     trusted = [key for key in admitted if trust.is_publisher(key, manifest.origin)]
     verified = Verified(
@@ -137,14 +140,18 @@ def _recompute(
     progress("recomputing figures", 0, None)
     tables.check_projections(manifest)
     evidence = Evidence(log, manifest.options)
-    figures.check_inventory(evidence, manifest, figures.check_figures(evidence, manifest))
-    standing = gates.evaluate(log)
-    figures.same_field("gates", manifest.gates, standing)
-    if reason := gates.blocking(standing):
-        raise VerificationError(reason)
+    with tables.comparing_tables(folder, evidence, manifest) as finish_tables:
+        figures.check_inventory(evidence, manifest, figures.check_figures(evidence, manifest))
+        standing = gates.evaluate(log)
+        figures.same_field("gates", manifest.gates, standing)
+        if reason := gates.blocking(standing):
+            raise VerificationError(reason)
+        progress("recomputing tables", 0, None)
+        with meanwhile(finish_tables):
+            return evidence, _check_documents(folder, evidence, manifest)
 
-    progress("recomputing tables", 0, None)
-    tables.check_tables(folder, evidence, manifest)
+
+def _check_documents(folder: Path, evidence: Evidence, manifest: Manifest) -> list[str]:
     carried = carried_files(evidence)
     if SPLIT in manifest.files and SPLIT not in carried:
         raise VerificationError(f"{SPLIT} is there, but the log has no split of these runs")
@@ -158,4 +165,4 @@ def _recompute(
     fields = check_card(card, manifest, evidence)
     known = {CARD, CHECKPOINT, *carried, *_ONLY_SIGNED}
     added = [n for n in manifest.files if n not in known and not n.startswith(_CHECKED_FOLDERS)]
-    return evidence, [*added, *(f"`{field}` in the front matter of {CARD}" for field in fields)]
+    return [*added, *(f"`{field}` in the front matter of {CARD}" for field in fields)]

@@ -1,6 +1,9 @@
 """Check 5, for tables: every cell of every Parquet file is what the events give."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -8,14 +11,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ledger.errors import NewerFormatError, VerificationError
+from ledger.log.relations.task import Task
 from ledger.releases.tables import parquet
-from ledger.releases.tables.projection import Projection, projection_name
+from ledger.releases.tables.projection import Layout, Projection, finished, projection_name
 from ledger.schemas.release import FORMAT, Manifest
-from ledger.schemas.tables import COLUMNS, arrow_schema
+from ledger.schemas.tables import COLUMNS
 from ledger.scoring.evidence import Evidence
 from ledger.verifiers.verify.figures import same_field
 
-_ROWS_AT_ONCE = 1024
+_ROWS_AT_ONCE = 512
 
 
 def check_projections(manifest: Manifest) -> None:
@@ -25,24 +29,52 @@ def check_projections(manifest: Manifest) -> None:
             raise NewerFormatError(f"the table {entry.projection!r} needs a newer evalledger")
 
 
-def check_tables(folder: Path, evidence: Evidence, manifest: Manifest) -> None:
-    projection = Projection(evidence, manifest.figures)
-    same_field("tables", manifest.tables, projection.tables)
-    same_field("the order of tables", list(manifest.tables), list(projection.tables))
-    unclaimed = {name for name in manifest.files if name.startswith("data/")}
-    readers = {}
-    for table, entry in projection.tables.items():
-        for split in entry.splits:
-            names: list[str] = []
-            while (name := parquet.file_name(table, split, len(names))) in unclaimed:
-                names.append(name)
-                unclaimed.remove(name)
-            if not names:
-                raise VerificationError(f"{name} is missing from the inventory")
-            readers[table, split] = _Stored(folder, names, arrow_schema(entry.columns))
-    for name in sorted(unclaimed):
-        raise VerificationError(f"{name} belongs to no table that the events give")
-    parquet.consume(projection.batches(), lambda t, split, rows: readers[t, split].expect(rows))
+@contextmanager
+def comparing_tables(
+    folder: Path, evidence: Evidence, manifest: Manifest
+) -> Iterator[Callable[[], None]]:
+    """The workers compare the cells. The function that it gives waits for that, and raises."""
+    projection, log = Projection(evidence, manifest.figures), evidence.log
+
+    def begin() -> None:
+        for table in projection.names:
+            stated = manifest.tables[table].splits if table in manifest.tables else ()
+            files = {split: _files_of(manifest, table, split) for split in stated}
+            layout = projection.layout(table)
+            digests = ((n, manifest.files[n].sha256) for names in files.values() for n in names)
+            compare = partial(_compare, folder, files, layout)
+            jobs.begin(compare, projection.pieces(table), (layout, *digests))
+
+    def finish() -> None:
+        begun()
+        same_field("tables", manifest.tables, projection.tables)
+        same_field("the order of tables", list(manifest.tables), list(projection.tables))
+        unclaimed = {name for name in manifest.files if name.startswith("data/")}
+        for table, entry in projection.tables.items():
+            for split in entry.splits:
+                if not (names := _files_of(manifest, table, split)):
+                    missing = parquet.file_name(table, split, 0)
+                    raise VerificationError(f"{missing} is missing from the inventory")
+                unclaimed.difference_update(names)
+        for name in sorted(unclaimed):
+            raise VerificationError(f"{name} belongs to no table that the events give")
+        list(jobs.results())
+
+    with log.jobs() as jobs, log.in_background(begin) as begun:
+        yield finish
+
+
+def _files_of(manifest: Manifest, table: str, split: str) -> list[str]:
+    names = (parquet.file_name(table, split, number) for number in count())
+    return list(takewhile(manifest.files.__contains__, names))
+
+
+def _compare(
+    folder: Path, files: dict[str, list[str]], layout: Layout, pieces: Iterable[Task]
+) -> None:
+    readers = {split: _Stored(folder, names, layout.schema) for split, names in files.items()}
+    for split, rows in finished(layout, pieces):
+        readers[split].expect(rows)
     for reader in readers.values():
         reader.expect_end()
 
@@ -75,10 +107,10 @@ class _Stored:
                     raise VerificationError(
                         f"{self._name} ends at row {self._row}: rows are missing"
                     )
-                count = min(len(fresh), len(self._held))
-                if not self._held[:count].equals(fresh[:count]):
-                    raise self._wrong_cell(self._held[:count], fresh[:count])
-                self._held, fresh, self._row = self._held[count:], fresh[count:], self._row + count
+                n = min(len(fresh), len(self._held))
+                if not self._held[:n].equals(fresh[:n]):
+                    raise self._wrong_cell(self._held[:n], fresh[:n])
+                self._held, fresh, self._row = self._held[n:], fresh[n:], self._row + n
 
     def expect_end(self) -> None:
         if (self._held is not None and len(self._held)) or any(map(len, self._batches)):

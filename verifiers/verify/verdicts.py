@@ -1,18 +1,21 @@
 """Check 5, for verdicts: rules give them again, and kept replies say what was recorded."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ledger.errors import NewerFormatError
 from ledger.log.relations import Relations, among
+from ledger.log.relations.jobs import meanwhile
 from ledger.log.relations.texts import paired
 from ledger.schemas.evidence import EMPTY_RULE, UNANSWERED_RULE, Verdict
 from ledger.schemas.runs import OWN_GRADER
 from ledger.scoring.judge_replies import FIRST_READER
-from ledger.scoring.judge_scores import ALONE, read_kept
+from ledger.scoring.judge_scores import REPLY_FIELDS, read_kept
 from ledger.scoring.rules import math_v1
-from ledger.scoring.verdicts import as_json, kept_rulings, reread, shown_to_judges
+from ledger.scoring.verdicts import as_json, begin_disputing, kept_rulings, reread, shown_to_judges
 from ledger.verifiers.verify.own_graders import check_own_graders
 from ledger.verifiers.verify.wording import not_recomputed, wrong_verdict
 
@@ -38,7 +41,8 @@ FROM events e JOIN verdicts v USING (position) JOIN {{plans}} p ON p.run = e.run
 # A rule's verdict cannot be redone once something that it read was erased, or once it fell with a
 # key that has since been amended.
 _REDOABLE = """
-SELECT v.subject AS generation, v.position AS tag, planned_rule AS rule, parameters, k.annotation
+SELECT v.subject AS generation, v.position AS tag, planned_rule AS rule, parameters, k.annotation,
+       v.verdict, v.extracted
 FROM ({ruled}) v JOIN events g ON g.position = v.subject JOIN run_prompts r ON r.run = g.run
 JOIN events asked ON asked.position = g.subject JOIN questions q ON q.position = g.subject
 LEFT JOIN vote_keys k ON k.vote = v.position
@@ -58,7 +62,14 @@ _DIFFERS = "r.verdict IS NULL OR (r.verdict, r.extracted) IS DISTINCT FROM (v.ve
 
 
 def check_verdicts(log: Relations, graders: Sequence[Path] = ()) -> Recomputed:
-    """Superseded and stale verdicts too, since policies and diffs read them.
+    with checking_verdicts(log, graders) as counts:
+        return counts
+
+
+@contextmanager
+def checking_verdicts(log: Relations, graders: Sequence[Path] = ()) -> Iterator[Recomputed]:
+    """Superseded and stale verdicts too, since policies and diffs read them. Rules run in the
+    workers until the end of the block.
 
     `graders` are the reader's own copies of the functions that graded some runs.
     """
@@ -78,16 +89,28 @@ def check_verdicts(log: Relations, graders: Sequence[Path] = ()) -> Recomputed:
     )
     verdicts = _VERDICTS.format(plans=plans)
     counts = dict(log.rows(f"SELECT basis, count(*) FROM ({verdicts}) GROUP BY basis"))
-    ruled, empty, unanswered, replied = (
-        f"FROM ({verdicts}) WHERE basis = '{basis}'"
-        for basis in ("rule", "empty", "unanswered", "reply")
+    with ExitStack() as stack:
+        by_rule = 0
+        if "rule" in counts:
+            redoable = log.kept(_redoable(log, f"FROM ({verdicts}) WHERE basis = 'rule'"))
+            by_rule = log.value(f"SELECT count(*) {redoable}")
+            jobs = stack.enter_context(begin_disputing(log, redoable))
+            stack.enter_context(meanwhile(lambda: _refuse_disputed(log, chain(*jobs.results()))))
+        yield _check_others(log, verdicts, counts, graders, by_rule)
+
+
+def _check_others(
+    log: Relations,
+    verdicts: str,
+    counts: dict[str | None, int],
+    graders: Sequence[Path],
+    by_rule: int,
+) -> Recomputed:
+    empty, unanswered, replied = (
+        f"FROM ({verdicts}) WHERE basis = '{basis}'" for basis in ("empty", "unanswered", "reply")
     )
-    by_rule = counts.get("empty", 0) + counts.get("unanswered", 0)
+    by_rule += counts.get("empty", 0) + counts.get("unanswered", 0)
     from_reply = 0
-    if "rule" in counts:
-        redone = _redone(log, ruled)
-        _check_ruled(log, redone)
-        by_rule += log.value(f"SELECT count(*) {redone}")
     skipped: list[str] = []
     if "math" in counts:
         by_rule += _check_math(log, f"FROM ({verdicts}) WHERE basis = 'math'", skipped)
@@ -104,8 +127,8 @@ def check_verdicts(log: Relations, graders: Sequence[Path] = ()) -> Recomputed:
     )
 
 
-def _redone(log: Relations, ruled: str) -> str:
-    """A query for the `RULINGS` on some verdicts, each of which is the `tag`."""
+def _redoable(log: Relations, ruled: str) -> str:
+    """A query that asks for the rulings on some verdicts, each of which is the `tag`."""
     if found := log.first(
         f"""
         SELECT v.position, planned_rule FROM ({ruled}) v JOIN events g ON g.position = v.subject
@@ -119,18 +142,12 @@ def _redone(log: Relations, ruled: str) -> str:
         raise wrong_verdict(
             log, found[0], "it takes its key from something other than its question's label"
         )
-    return kept_rulings(log, _REDOABLE.format(ruled=ruled))
+    return _REDOABLE.format(ruled=ruled)
 
 
-def _check_ruled(log: Relations, redone: str) -> None:
-    if found := log.first(
-        f"""
-        SELECT tag, v.rule, r.verdict, r.extracted FROM ({redone}) r
-        JOIN verdicts v ON position = tag
-        WHERE {_DIFFERS} ORDER BY generation, tag
-        """
-    ):
-        position, rule, verdict, extracted = found
+def _refuse_disputed(log: Relations, rulings: Iterable[tuple[Any, ...]]) -> None:
+    for _, position, verdict, extracted, _ in rulings:
+        rule = log.read(position).rule
         said = f"gives {verdict} ({extracted!r})" if verdict else "has no key to grade it by"
         raise wrong_verdict(log, position, f"the rule {rule} {said}")
 
@@ -146,14 +163,15 @@ def _check_math(log: Relations, votes: str, skipped: list[str]) -> int:
             why = 'that needs Math-Verify (pip install "evalledger[math]")'
             skipped.append(not_recomputed(run, count, why))
             continue
-        redone = _redone(log, f"{votes} AND run = {position}")
+        redone = kept_rulings(log, _redoable(log, f"{votes} AND run = {position}"))
         decided = f"{redone} WHERE verdict IS NOT NULL OR extracted IS NULL"
         both = f"FROM ({decided}) r JOIN verdicts v ON position = tag"
         agreeing, differing = (
             log.value(f"SELECT count(*) {both} WHERE {test}({_DIFFERS})") for test in ("NOT ", "")
         )
         if run.data.parameters == math_v1.versions():
-            _check_ruled(log, decided)
+            disputed = f"SELECT r.* {both} WHERE {_DIFFERS} ORDER BY generation, tag LIMIT 1"
+            _refuse_disputed(log, list(log.rows(disputed)))
         elif differing:
             made = ", ".join(f"{name} {v}" for name, v in (run.data.parameters or {}).items())
             why = f"they DIFFER under your libraries. The run was graded with {made}"
@@ -197,7 +215,7 @@ def _check_replies(log: Relations, votes: str, shown: str) -> int:
     readable = f"""
         SELECT position, answer FROM ({votes}) LEFT JOIN ({shown}) ON generation = subject
         WHERE reader = '{FIRST_READER}' OR (reader IS NOT NULL AND answer IS NOT NULL)
-           OR reader IN {among(ALONE)}
+           OR reader IN {among(REPLY_FIELDS)}
     """
     checked = 0
     for count, misread in log.map(_reread, readable):
@@ -214,8 +232,8 @@ def _check_replies(log: Relations, votes: str, shown: str) -> int:
 def _reread(rows: Any, votes: list[Verdict]) -> tuple[int, list[tuple[int, object]]]:
     misread: list[tuple[int, object]] = []
     for (position, answer), vote in paired(rows, votes):
-        alone = vote.reader in ALONE
-        said = read_kept(vote) if alone else reread(vote.reader or "", vote, answer or "")
+        by_field = vote.reader in REPLY_FIELDS
+        said = read_kept(vote) if by_field else reread(vote.reader or "", vote, answer or "")
         if said is None or said != vote.value:
             misread.append((position, said))
     return len(votes), misread

@@ -16,22 +16,22 @@ def compare_runs(
     by: str | None = None,
     margin: float | None = None,
     *,
-    alone_too: bool = False,
+    keep_unmatched: bool = False,
 ) -> Comparison:
-    """Unless `alone_too`, a run that is the only one of its benchmark is passed over."""
+    """Unless `keep_unmatched`, a run that is the only one of its benchmark is passed over."""
     if margin is not None and choice.baseline is None:
         raise InputError("--fail-if-worse needs a --baseline to be worse than")
     every = fields(source.evidence, choice)
-    found = [field for field in every if alone_too or len(field.measures) > 1]
-    alone = [field.measures[0].run.key for field in every if field not in found]
-    if len(every) > 1 and (not found or (alone and choice.runs)):
-        other = next(m.run.key for f in every for m in f.measures if m.run.key != alone[0])
-        raise nothing_shared(alone[0], other)
+    found = [field for field in every if keep_unmatched or len(field.measures) > 1]
+    unmatched = [field.measures[0].run.key for field in every if field not in found]
+    if len(every) > 1 and (not found or (unmatched and choice.runs)):
+        other = next(m.run.key for f in every for m in f.measures if m.run.key != unmatched[0])
+        raise nothing_shared(unmatched[0], other)
     if not found:
         raise InputError(
             " ".join(
                 [
-                    f"there is no run to compare {alone[0]!r} with. Record and grade another "
+                    f"there is no run to compare {unmatched[0]!r} with. Record and grade another "
                     "on the same questions.",
                     *every[0].notes,
                 ]
@@ -51,6 +51,6 @@ def compare_runs(
             figure.cautions if (figure := source.of(measures[each.run], each.by)) else []
         )
     result.findings = wording.findings(result)
-    if alone:
-        result.findings.append(f"No other run has the questions of {', '.join(alone)}.")
+    if unmatched:
+        result.findings.append(f"No other run has the questions of {', '.join(unmatched)}.")
     return result

@@ -5,9 +5,12 @@ them from the segments when they are wanted.
 """
 
 import zlib
+from array import array
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from io import BytesIO
+from itertools import accumulate
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -18,9 +21,9 @@ from msgspec import UNSET
 from ledger.errors import VerificationError
 from ledger.log import canonical, codec, merkle, segments
 from ledger.log.entry import slot_kind
-from ledger.log.well_formed import SUBJECTS, broken_alone, split_key
+from ledger.log.well_formed import SUBJECTS, KeyParts, broken_fields, split_key
 from ledger.schemas.events import Envelope
-from ledger.schemas.evidence import Generation, Item, Selection
+from ledger.schemas.evidence import Generation, Item, Selection, Verdict
 from ledger.schemas.messages import Message
 
 _TEXT, _COUNT, _FLAG, _REAL = pa.string(), pa.int64(), pa.bool_(), pa.float64()
@@ -44,6 +47,10 @@ def _number(item: Item) -> int | None:
 
 def _extra(selection: Selection) -> bytes | None:
     return canonical.encode(selection.extra) if selection.extra else None
+
+
+def _has_extra(data: Generation | Verdict) -> bool:
+    return bool(data.extra)
 
 
 def _seed(generation: Generation) -> str | None:
@@ -86,6 +93,7 @@ COLUMNS: dict[str, dict[str, Column]] = {
         **_TOKENS,
         "seed": Column(_TEXT, _seed),
         "seed_is_text": Column(_FLAG, lambda generation: isinstance(generation.seed, str)),
+        "has_extra": Column(_FLAG, _has_extra),
         "empty": Column(_FLAG, Generation.is_empty),
         "messages": Column(_COUNT, lambda g: len(g.messages) if g.messages else None),
         "turns": Column(_COUNT, lambda g: _turns(g.messages) if g.messages else None),
@@ -95,6 +103,7 @@ COLUMNS: dict[str, dict[str, Column]] = {
     "verdict": {
         **_all(_TEXT, "verdict", "extracted", "rule", "reader"),
         "score": Column(_REAL),
+        "has_extra": Column(_FLAG, _has_extra),
         "replied": Column(_FLAG, lambda verdict: verdict.reply is not None),
         **_CALLS,
     },
@@ -111,25 +120,29 @@ COLUMNS: dict[str, dict[str, Column]] = {
 
 
 class Stored(NamedTuple):
-    """A segment as a worker gets it. Only a store knows the `ids`."""
+    """A segment as a worker gets it. Only a store knows the `ids`.
+
+    The lines that match a `cue`, in RE2's syntax, are listed in `cued`.
+    """
 
     first: int
     name: str
     body: bytes
     ids: bytes | None
+    cue: str | None = None
 
 
 @dataclass
 class Decoded:
-    """Some segments in a row. `tables` has rows for `unlinked`, `named`, `facts` and each kind.
+    """Some segments in a row. `tables` has `unlinked`, `named`, `facts`, `cued` and each kind's.
 
-    They stop before an event that is `broken`, or needs a `newer` evalledger; `leaves` do not.
+    They stop before an event that is `broken`, or needs a `newer` evalledger; `subtrees` do not.
     """
 
     tables: dict[str, Any] = field(default_factory=dict)
     counts: list[int] = field(default_factory=list)
     checksums: list[int] = field(default_factory=list)
-    leaves: list[bytes] = field(default_factory=list)
+    subtrees: list[tuple[int, bytes]] = field(default_factory=list)
     runs: dict[str, int] = field(default_factory=dict)  # the positions of new runs, by id
     kinds: set[str] = field(default_factory=set)
     corrected: bool = False
@@ -143,24 +156,34 @@ def decode(stored: Sequence[Stored], check: bool) -> Decoded:
     result, ids = Decoded(), bytearray()
     envelopes: list[Envelope] = []
     datas: list[Any] = []
+    leaves: list[bytes] = []
+    cued: list[int] = []
     for segment in stored:
-        read, raw_ids = _read(segment, check)
+        lines = segments.decompress(segment.body, segment.name)
+        read, raw_ids = _read(segment, lines, check)
+        if segment.cue:
+            cued += (segment.first + index for index in _matching(lines, segment.cue))
         result.counts.append(len(raw_ids) // 32)
         result.checksums.append(zlib.crc32(segment.body))
-        if check:
-            result.leaves += merkle.leaves_of(read.ids)
-        if result.newer is None and result.broken is None:
+        leaves += merkle.leaves_of_raw(raw_ids if check else b"")
+        if result.newer is None:
             result.newer = read.newer
-            result.broken = _broken(segment, read) if check else None
             ids += raw_ids[: 32 * len(read.envelopes)]
             envelopes += read.envelopes
             datas += read.data
-    if envelopes and result.broken is None:
-        first = stored[0].first
-        result.tables = _envelope_tables(first, bytes(ids), envelopes, datas)
-        result.tables |= _data_tables(first, envelopes, datas)
-        for index, event in enumerate(envelopes):
-            if event.kind == "run":
+    first = stored[0].first
+    result.subtrees = merkle.subtrees(first, leaves)
+    heads = _heads(envelopes, datas)
+    result.broken = _broken(stored, heads, datas) if check else None
+    if result.broken is not None:
+        result.newer = None
+    elif envelopes:
+        result.tables = _envelope_tables(first, bytes(ids), heads, datas)
+        result.tables |= _data_tables(first, heads.kinds, datas)
+        if cued:
+            result.tables["cued"] = pa.table({"position": pa.array(cued, _COUNT)})
+        for index, kind in enumerate(heads.kinds if "run" in heads.kinds else ()):
+            if kind == "run":
                 result.runs.setdefault(ids[32 * index : 32 * index + 32].hex(), first + index)
         unlinked = result.tables["unlinked"]
         for name in ("kind", "slot"):
@@ -171,8 +194,17 @@ def decode(stored: Sequence[Stored], check: bool) -> Decoded:
     return result
 
 
-def _read(segment: Stored, check: bool) -> tuple[codec.Checked, bytes]:
-    lines = segments.decompress(segment.body, segment.name)
+def _matching(lines: bytes, pattern: str) -> list[int]:
+    import pyarrow.compute as pc
+
+    ends = array("i", accumulate(map(len, BytesIO(lines)), initial=0))
+    each = pa.Array.from_buffers(
+        pa.binary(), len(ends) - 1, [None, *map(pa.py_buffer, (ends, lines))]
+    )
+    return list(pc.indices_nonzero(pc.match_substring_regex(each, pattern)).to_pylist())
+
+
+def _read(segment: Stored, lines: bytes, check: bool) -> tuple[codec.Checked, bytes]:
     if not check:
         envelopes, datas = codec.decode_events(lines)
         if 32 * len(envelopes) != len(segment.ids or b""):
@@ -182,18 +214,48 @@ def _read(segment: Stored, check: bool) -> tuple[codec.Checked, bytes]:
         read = codec.check_lines(lines, segment.first)
     except VerificationError as error:
         raise VerificationError(f"{segment.name}: {error}") from None
-    ids = bytes.fromhex("".join(read.ids))
+    ids = b"".join(read.raw_ids)
     if segment.ids not in (None, ids):
         raise VerificationError(f"{segment.name} holds other events than its ids say")
     return read, ids
 
 
-def _broken(segment: Stored, read: codec.Checked) -> str | None:
-    for position, (event, data) in enumerate(zip(read.envelopes, read.data, strict=True)):
-        kind, key = event.kind, event.key
-        slot = slot_kind(kind, data) if kind == "failure" else kind
-        if reason := broken_alone(kind, slot, key, event.run is not None, event.inputs, data):
-            return breaks_rule(segment.name, segment.first + position, kind, key, reason)
+class _Heads(NamedTuple):
+    """What some envelopes say, column by column."""
+
+    kinds: list[str]
+    slots: list[str]
+    keys: list[str]
+    parts: list[KeyParts]
+    runs: list[str | None]
+    inputs: list[tuple[str, ...]]
+    supersedes: list[str | None]
+
+
+def _heads(envelopes: Sequence[Envelope], datas: Sequence[Any]) -> _Heads:
+    slots = kinds = [event.kind for event in envelopes]
+    if "failure" in kinds:
+        slots = list(map(slot_kind, kinds, datas))
+    keys = [event.key for event in envelopes]
+    return _Heads(
+        kinds,
+        slots,
+        keys,
+        list(map(split_key, slots, keys)),
+        [event.run for event in envelopes],
+        [event.inputs for event in envelopes],
+        [None if event.supersedes is UNSET else event.supersedes for event in envelopes],
+    )
+
+
+def _broken(stored: Sequence[Stored], heads: _Heads, datas: Sequence[Any]) -> str | None:
+    kinds, slots, keys, parts, runs, inputs, _ = heads
+    in_run = [run is not None for run in runs]
+    reasons = list(map(broken_fields, kinds, slots, keys, parts, in_run, inputs, datas))
+    for reason in filter(None, reasons):
+        position = stored[0].first + (at := reasons.index(reason))
+        segment = [each for each in stored if each.first <= position][-1]
+        return breaks_rule(segment.name, position, kinds[at], keys[at], reason)
     return None
 
 
@@ -201,52 +263,46 @@ def breaks_rule(segment: str, position: int, kind: str, key: str, reason: str) -
     return f"{segment}: event {position} ({kind} {key[:80]!r}) breaks a rule: {reason}"
 
 
-def _envelope_tables(
-    first: int, ids: bytes, envelopes: Sequence[Envelope], datas: Sequence[Any]
-) -> dict[str, Any]:
-    size = len(envelopes)
-    slots = kinds = [event.kind for event in envelopes]
-    if "failure" in kinds:
-        slots = list(map(slot_kind, kinds, datas))
-    keys = [event.key for event in envelopes]
-    subject_keys, parts = zip(*map(split_key, slots, keys), strict=True)
+def _envelope_tables(first: int, ids: bytes, heads: _Heads, datas: Sequence[Any]) -> dict[str, Any]:
+    kinds, slots, keys, parts, runs, inputs, supersedes = heads
+    size = len(kinds)
     subjects = [
-        event.inputs[0] if slot in SUBJECTS else None
-        for event, slot in zip(envelopes, slots, strict=True)
+        own[0] if slot in SUBJECTS else None for own, slot in zip(inputs, slots, strict=True)
     ]
-    named = [
-        (position, place, input_id)
-        for position, (event, subject) in enumerate(zip(envelopes, subjects, strict=True), first)
-        if len(event.inputs) > (subject is not None)
-        for place, input_id in enumerate(event.inputs)
-        if place or subject is None
-    ]
-    supersedes = [None if e.supersedes is UNSET else e.supersedes for e in envelopes]
+    named = []
+    if sum(map(len, inputs)) > size - subjects.count(None):
+        named = [
+            (position, place, input_id)
+            for position, (own, subject) in enumerate(zip(inputs, subjects, strict=True), first)
+            for place, input_id in enumerate(own)
+            if place or subject is None
+        ]
+    coded = _texts(kinds).dictionary_encode()
     unlinked = {
         "position": pa.array(range(first, first + size), _COUNT),
         "id": pa.Array.from_buffers(pa.binary(32), size, [None, pa.py_buffer(ids)]),
-        "kind": _texts(kinds).dictionary_encode(),
-        "slot": _texts(slots).dictionary_encode(),
+        "kind": coded,
+        "slot": coded if slots is kinds else _texts(slots).dictionary_encode(),
         "key": _texts(keys),
-        "subject_key": _texts(subject_keys),
-        "part": _texts(parts),
-        "run": _texts([event.run for event in envelopes]).dictionary_encode(),
+        "subject_key": _texts([subject for subject, _ in parts]),
+        "part": _texts([part for _, part in parts]),
+        "run": _texts(runs).dictionary_encode(),
         "subject": _raw_ids(subjects),
         "supersedes": _raw_ids(supersedes),
         "has_data": pa.array([data is not None for data in datas], _FLAG),
     }
     tables = {"unlinked": pa.table(unlinked)}
     if named:
-        events, places, inputs = zip(*named, strict=True)
-        tables["named"] = pa.table({"event": events, "place": places, "id": _raw_ids(inputs)})
+        events, places, others = zip(*named, strict=True)
+        tables["named"] = pa.table({"event": events, "place": places, "id": _raw_ids(others)})
     return tables
 
 
-def _data_tables(first: int, envelopes: Sequence[Envelope], datas: Sequence[Any]) -> dict[str, Any]:
+def _data_tables(first: int, kinds: Sequence[str], datas: Sequence[Any]) -> dict[str, Any]:
     places = defaultdict(list)
-    for index, data in enumerate(datas):
-        if data is not None:
-            places[data.kind if data.kind in COLUMNS else "fact"].append(index)
+    for index, kind in enumerate(kinds):
+        if datas[index] is not None:
+            places[kind if kind in COLUMNS else "fact"].append(index)
     tables = {}
     for kind, indices in places.items():
         own = [datas[index] for index in indices]
@@ -270,7 +326,9 @@ def _texts(values: Sequence[str | None]) -> Any:
 
 def _raw_ids(ids: Sequence[str | None]) -> Any:
     """What is not an id in lower-case hex becomes bytes that no id equals."""
-    raw = {each: each if each is None else _raw_id(each) for each in set(ids)}
+    if ids[0] is None and ids.count(None) == len(ids):
+        return pa.nulls(len(ids), pa.binary())
+    raw = {each: each if each is None else _raw_id(each) for each in dict.fromkeys(ids)}
     return _array(list(map(raw.__getitem__, ids)), pa.binary())
 
 

@@ -19,7 +19,7 @@ from ledger.errors import StoreError
 
 R = TypeVar("R")
 
-MEMORY_BYTES = 240 * 2**20
+MEMORY_BYTES = 200 * 2**20
 
 _MOST_MEMORY_BYTES = 4 * 2**30
 _ROWS_AT_ONCE = 8192
@@ -78,8 +78,14 @@ class Database:
         except OSError as error:
             raise StoreError(f"cannot make a temporary folder: {error}. Set TMPDIR.") from None
         weakref.finalize(self._connection, shutil.rmtree, folder, ignore_errors=True)
+        self._folder = Path(folder)
         self.execute("SET temp_directory = ?", str(folder))
         self.make_room(0)
+
+    def new_file(self) -> Path:
+        """A free path beside what DuckDB spills."""
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        return self._folder / self.new_name()
 
     def make_room(self, largest: int) -> None:
         """A join or a sort holds several copies of a value, which may be of `largest` bytes."""
@@ -98,7 +104,9 @@ class Database:
     def set_aside(self) -> None:
         """Hold little in memory from now on, as another database is about to need it."""
         with suppress(StoreError):  # what cannot spill takes more
-            self._set_limit(MEMORY_BYTES // 4)
+            self._set_limit(MEMORY_BYTES // 16)  # which writes out what it holds now
+        with suppress(StoreError):
+            self._set_limit(MEMORY_BYTES // 2)
 
     def expect_few_rows(self) -> None:
         """Optimising a query then takes longer than running it."""
@@ -269,15 +277,19 @@ class Database:
                     cursor.execute(f"SET search_path = '{self._search_path}'")
                 yield cursor
         except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
-            cause = str(error).partition("\n")[0]
-            raise StoreError(
-                f"there is no room to work on this log ({cause}). Free some disk space where "
-                "the ledger is, and in TMPDIR."
-            ) from error
+            raise no_room(error) from error
         except RuntimeError as error:
             if isinstance(error.__cause__, KeyboardInterrupt):
                 raise error.__cause__ from None
             raise
+
+
+def no_room(error: Exception) -> StoreError:
+    cause = str(error).partition("\n")[0]
+    return StoreError(
+        f"there is no room to work on this log ({cause}). Free some disk space where the ledger "
+        "is, and in TMPDIR."
+    )
 
 
 def _literal(path: Path) -> str:

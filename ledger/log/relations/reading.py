@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
+from threading import Lock
 from typing import Any, get_args
 
 import pyarrow as pa
@@ -12,9 +14,12 @@ import pyarrow as pa
 from ledger.errors import NewerFormatError, VerificationError
 from ledger.log import merkle
 from ledger.log.entry import Status
-from ledger.log.relations import columns, links, liveness
+from ledger.log.relations import columns, decode_cache, links, liveness
 from ledger.log.relations.columns import COLUMNS, Stored
+from ledger.log.relations.decode_cache import DecodeCache
+from ledger.log.relations.jobs import Begun
 from ledger.log.relations.relations import Relations
+from ledger.log.relations.texts import MANY_EVENTS
 from ledger.log.relations.workers import Workers, cores
 from ledger.log.segments import Segment
 from ledger.schemas.events import KINDS
@@ -46,30 +51,57 @@ def _tables() -> Iterator[str]:
     # As `" ".join(text.split())` in Python.
     space = r"[\t-\r\x1c-\x1f\x85\pZ]"
     odd = rf"{space}{{2,}}|[\t-\r\x1c-\x1f\x85]|[^\PZ ]"  # single spaces stay, to save work
-    yield f"CREATE MACRO tidy(text) AS trim(regexp_replace(text, '{odd}', ' ', 'g'), ' ')"
+    yield (
+        f"CREATE MACRO tidy(text) AS CASE WHEN regexp_matches(text, '{odd}|^ | $') "
+        f"THEN trim(regexp_replace(text, '{odd}', ' ', 'g'), ' ') ELSE text END"
+    )
     yield "CREATE TABLE named (event BIGINT, place BIGINT, id BLOB)"
+    yield "CREATE TABLE cued (position BIGINT)"
     yield "CREATE TABLE facts (position BIGINT, data BLOB)"
     for kind, own in COLUMNS.items():
         fields = ", ".join(f"{name} {_SQL_TYPES[column.type]}" for name, column in own.items())
         yield f"CREATE TABLE {kind}s (position BIGINT, {fields})"
 
 
-def read_trusted(segments: Iterable[Segment], *, scratch: Path | None = None) -> Relations:
-    """A log whose events were checked when they were stored. Its segments know their ids."""
-    log = read_unlinked(segments, scratch=scratch)
+@dataclass
+class Shared:
+    """Lets one command check several logs, and do once what they have in common."""
+
+    cache: Path
+    begun: Begun = field(default_factory=dict)
+    reading: Lock = field(default_factory=Lock)
+
+
+def read_trusted(
+    segments: Iterable[Segment],
+    *,
+    scratch: Path | None = None,
+    cache: Path | None = None,
+    cues_from: int | None = None,
+) -> Relations:
+    """A log whose events were checked when they were stored. Its segments know their ids.
+
+    A large one leaves in the folder `cache` what makes the next reading faster. The table `cued`
+    lists the events that may hold a secret, from the position `cues_from` on.
+    """
+    log = _Reading(segments, scratch, cache, checked_size=None, cues_from=cues_from).log
     links.link(log)
     liveness.settle(log)
     return log
 
 
-def read_unlinked(segments: Iterable[Segment], *, scratch: Path | None = None) -> Relations:
+def read_unlinked(segments: Iterable[Segment]) -> Relations:
     """As `read_trusted`, as far as the table `unlinked`: no event is held to any other."""
-    return _Reading(segments, scratch, checked_size=None).log
+    return _Reading(segments, None, None, checked_size=None).log
 
 
-def read_checked(segments: Iterable[Segment], size: int, root: bytes) -> Relations:
+def read_checked(
+    segments: Iterable[Segment], size: int, root: bytes, shared: Shared | None = None
+) -> Relations:
     """A stranger's log, if it is well-formed and has this size and root."""
-    reading = _Reading(segments, None, checked_size=size)
+    with shared.reading if shared else nullcontext():
+        reading = _Reading(segments, None, shared.cache if shared else None, checked_size=size)
+    reading.log.begun = shared.begun if shared else None
     links.link(reading.log)
     tree = reading.tree
     if tree.size != size:
@@ -87,11 +119,25 @@ def read_checked(segments: Iterable[Segment], size: int, root: bytes) -> Relatio
     return reading.log
 
 
+def _with_cues(tasks: Iterator[list[Stored]], start: int) -> Iterator[list[Stored]]:
+    from ledger.log.secret_cues import pattern  # a verifier need not compile the filter
+
+    cue = pattern()
+    for task in tasks:
+        ends = (each.first + len(each.ids or b"") // 32 for each in task)
+        yield [s._replace(cue=cue) if end > start else s for s, end in zip(task, ends, strict=True)]
+
+
 class _Reading:
     """Loads every event, up to one that needs a `newer` evalledger."""
 
     def __init__(
-        self, segments: Iterable[Segment], scratch: Path | None, checked_size: int | None
+        self,
+        segments: Iterable[Segment],
+        scratch: Path | None,
+        cache: Path | None,
+        checked_size: int | None,
+        cues_from: int | None = None,
     ) -> None:
         self._waiting: list[Segment] = []
         tasks = self._tasks(segments)
@@ -109,15 +155,35 @@ class _Reading:
         self._largest = self._held_bytes = 0
         self._held: defaultdict[str, list[Any]] = defaultdict(list)
         check = checked_size is not None
-        for decoded in log.workers.map(columns.decode, ((t, check) for t in chain(opening, tasks))):
+        kept = DecodeCache(cache) if cache and size >= LARGE_BYTES else None
+        tasks = chain(opening, tasks)
+        if kept and not check:  # so that what one command keeps serves them all
+            cues_from = 0
+        if cues_from is not None:
+            tasks = _with_cues(tasks, cues_from)
+        for decoded in self._decoded(tasks, check, kept):
             self._take(decoded)
             if checked_size is not None and log.size > checked_size:
                 break
         self._insert()
+        if kept:
+            kept.drop_unused()
         if log.size < _FEW_EVENTS:
             log.expect_few_rows()
-        else:
-            log.use_threads(cores())  # until now, the workers had the cores
+        elif log.size >= MANY_EVENTS:  # DuckDB shares out a table by 122,880 rows
+            log.use_threads(cores())
+
+    def _decoded(
+        self, tasks: Iterator[list[Stored]], check: bool, cache: DecodeCache | None
+    ) -> Iterator[columns.Decoded]:
+        """A log only grows, so the cache has its start, and the workers take the rest."""
+        placed = ((task, check, cache and cache.path(task, check)) for task in tasks)
+        for task, _, path in placed:
+            if path and (decoded := decode_cache.load(path)):
+                yield decoded
+            else:
+                rest = chain([(task, check, path)], placed)
+                yield from self.log.workers.map(decode_cache.decode, rest)
 
     def _tasks(self, segments: Iterable[Segment]) -> Iterator[list[Stored]]:
         task, size = [], 0
@@ -140,8 +206,9 @@ class _Reading:
                     "events were dropped or added before it"
                 )
             log.add_segment(segment, count, checksum)
-        if decoded.leaves:
-            self.tree.extend(decoded.leaves)
+        for subtree in decoded.subtrees:
+            self.tree.graft(*subtree)
+        if decoded.subtrees:
             log.know_tree(self.tree)
         if self.newer is not None:
             return

@@ -3,7 +3,11 @@
 import zlib
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -11,12 +15,15 @@ import pyarrow as pa
 from ledger.errors import StoreError
 from ledger.log import codec, segments
 from ledger.log.relations.database import Database
+from ledger.log.relations.jobs import Begun, Jobs
+from ledger.log.relations.task import Task
 from ledger.log.relations.workers import Workers
 from ledger.log.segments import Segment
 
 T = TypeVar("T")
 
-_MANY_EVENTS = 500_000
+MANY_EVENTS = 500_000
+_TASKS_IN_A_JOB = 8
 
 
 class Texts(Database):
@@ -25,6 +32,7 @@ class Texts(Database):
     def __init__(self, workers: Workers) -> None:
         super().__init__()
         self.workers = workers
+        self.begun: Begun | None = None
         self.size = 0
         self.segments: list[Segment] = []
         self.checksums: list[int] = []
@@ -41,13 +49,8 @@ class Texts(Database):
 
     def scan(self, sql: str, *parameters: object) -> Iterator[tuple[tuple[Any, ...], Any]]:
         """Each row of a query, with the whole data of the event at its `position`, in log order."""
-        for rows, data in self.scan_segments(sql, *parameters):
-            yield from paired(rows, data)
-
-    def scan_segments(self, sql: str, *parameters: object) -> Iterator[tuple[Any, list[Any]]]:
-        """As `scan`, a segment at a time: an Arrow record batch of the rows, and their data."""
-        for task in self._tasks(sql, parameters):
-            yield _with_data(lambda *both: both, *task)
+        for task in self.tasks(sql, *parameters):
+            yield from paired(task.rows, task.data())
 
     def map(
         self, work: Callable[[Any, list[Any]], T], sql: str, *parameters: object
@@ -56,15 +59,42 @@ class Texts(Database):
 
         `rows` is an Arrow record batch. `work` and what it returns are pickled.
         """
-        tasks = ((work, *task) for task in self._tasks(sql, parameters))
-        return self.workers.map(_with_data, tasks)
+        return self.workers.map(_with_data, ((work, t) for t in self.tasks(sql, *parameters)))
 
     def map_lines(
-        self, work: Callable[[Any, bytes, int], T], sql: str, *parameters: object
+        self, work: Callable[[Any, bytes], T], sql: str, *parameters: object
     ) -> Iterator[T]:
-        """As `map`, with the segment's lines and first position in place of the data."""
-        tasks = ((work, *task) for task in self._tasks(sql, parameters))
-        return self.workers.map(_with_lines, tasks)
+        """As `map`, with the events' lines in place of the data."""
+        return self.workers.map(_with_lines, ((work, t) for t in self.tasks(sql, *parameters)))
+
+    def jobs(self) -> Jobs[Any]:
+        return Jobs(self, self.workers, self.begun)
+
+    @contextmanager
+    def in_background(self, work: Callable[[], T]) -> Iterator[Callable[[], T]]:
+        """Run queries beside those of the block, where one at a time would leave a core idle.
+
+        It gives a function for their result.
+        """
+        if not self.workers.pooled or self.size >= MANY_EVENTS or self.begun is not None:
+            result = work()
+            yield lambda: result
+            return
+        with ThreadPoolExecutor(1) as thread:
+            yield thread.submit(work).result
+
+    def begin(
+        self, work: Callable[[Task], list[T]], sql: str, *parameters: object
+    ) -> Jobs[list[T]]:
+        """As `map`, without waiting, for work that finds little: all of that is held."""
+        tasks = self.tasks(sql, *parameters)
+        with ExitStack() as stack:
+            jobs = stack.enter_context(self.jobs())
+            for first in tasks:
+                some = chain([first], islice(tasks, _TASKS_IN_A_JOB - 1))
+                jobs.begin(partial(_found, work), some, alike=work)
+            stack.pop_all()
+        return jobs
 
     def data(self, positions: Iterable[int]) -> Iterator[tuple[int, Any]]:
         """The whole data of some events, in log order."""
@@ -72,27 +102,30 @@ class Texts(Database):
 
     def staged(self, sql: str, *parameters: object) -> str:
         """A query for the same rows. Each join needs memory, so a large log keeps them first."""
-        return self.kept(sql, *parameters) if parameters or self.size >= _MANY_EVENTS else sql
+        return self.kept(sql, *parameters) if parameters or self.size >= MANY_EVENTS else sql
 
     def in_order(self, sql: str, order: str, *parameters: object) -> Iterator[Any]:
         """As `batches`, sorted. In a large log, the joins finish before the sort needs memory."""
-        if self.size < _MANY_EVENTS:
+        if self.size < MANY_EVENTS:
             yield from self.batches(f"FROM ({sql}) ORDER BY {order}", *parameters)
             return
         self.create(name := self.new_name(), sql, *parameters)
         yield from self.batches(f"FROM {name} ORDER BY {order}")
         self.execute(f"DROP TABLE {name}")
 
-    def _tasks(
-        self, sql: str, parameters: Sequence[object]
-    ) -> Iterator[tuple[Any, bytes, str, int]]:
+    def tasks(self, sql: str, *parameters: object) -> Iterator[Task]:
+        """The rows of a query that gives `position`, a segment at a time, in log order."""
         parts: list[Any] = []
         index = -1
 
-        def task() -> Iterator[tuple[Any, bytes, str, int]]:
+        def task() -> Iterator[Task]:
             if parts:
                 segment = self.segments[index]
-                yield pa.concat_batches(parts), self._body(index), segment.name, segment.first
+                if segment.sha256 is None:
+                    segment = replace(segment, fetch=partial(bytes, self._body(index)))
+                rows = pa.concat_batches(parts)
+                size = self._end_of(index) - segment.first
+                yield Task(rows, segment, len(rows) == size == len(rows["position"].unique()))
                 parts.clear()
 
         for batch in self.in_order(sql, "position", *parameters):
@@ -101,8 +134,7 @@ class Texts(Database):
                 if (following := self._segment_of(positions[start])) != index:
                     yield from task()
                     index = following
-                end = self._firsts[index + 1] if index + 1 < len(self._firsts) else self.size
-                stop = bisect_left(positions, end, start)
+                stop = bisect_left(positions, self._end_of(index), start)
                 parts.append(batch[start:stop])
                 start = stop
         yield from task()
@@ -116,17 +148,14 @@ class Texts(Database):
     def _segment_of(self, position: int) -> int:
         return bisect_right(self._firsts, position) - 1
 
+    def _end_of(self, index: int) -> int:
+        return self._firsts[index + 1] if index + 1 < len(self._firsts) else self.size
+
     def _body(self, index: int) -> bytes:
         body = self.segments[index].fetch()
         if zlib.crc32(body) != self.checksums[index]:
             raise StoreError("an event was erased while it was being read. Run the command again.")
         return body
-
-
-def _with_lines(
-    work: Callable[[Any, bytes, int], T], rows: Any, body: bytes, name: str, first: int
-) -> T:
-    return work(rows, segments.decompress(body, name), first)
 
 
 def paired(rows: Any, data: Sequence[Any]) -> Iterator[tuple[tuple[Any, ...], Any]]:
@@ -135,8 +164,13 @@ def paired(rows: Any, data: Sequence[Any]) -> Iterator[tuple[tuple[Any, ...], An
     return zip(tuples, data, strict=True)
 
 
-def _with_data(
-    work: Callable[[Any, list[Any]], T], rows: Any, body: bytes, name: str, first: int
-) -> T:
-    indices = [position - first for position in rows["position"].to_pylist()]
-    return work(rows, codec.decode_some(segments.decompress(body, name), indices))
+def _with_lines(work: Callable[[Any, bytes], T], task: Task) -> T:
+    return work(task.rows, task.lines())
+
+
+def _with_data(work: Callable[[Any, list[Any]], T], task: Task) -> T:
+    return work(task.rows, task.data())
+
+
+def _found(work: Callable[[Task], list[T]], tasks: Iterable[Task]) -> list[T]:
+    return [each for task in tasks for each in work(task)]

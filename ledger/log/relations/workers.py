@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 from weakref import WeakSet
 
@@ -20,6 +20,7 @@ from ledger.errors import StoreError
 T = TypeVar("T")
 
 MOST_CORES = 4  # each one more costs memory, and a single process loads what they return
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 _started: "WeakSet[Workers]" = WeakSet()
 
@@ -59,6 +60,16 @@ class Workers:
         _started.add(workers := cls(pool))
         return workers
 
+    @property
+    def pooled(self) -> bool:
+        return self._pool is not None
+
+    def submit(self, work: Callable[..., T], *arguments: Any) -> Future[T]:
+        """Only if it is `pooled`."""
+        assert self._pool is not None
+        with _reported_if_killed():
+            return self._pool.submit(work, *arguments)
+
     def map(self, work: Callable[..., T], tasks: Iterable[tuple[Any, ...]]) -> Iterator[T]:
         """Unlike `Executor.map`, this takes a task only when there is room for it."""
         if self._pool is None:
@@ -67,17 +78,28 @@ class Workers:
         waiting: deque[Future[T]] = deque()
         try:
             for task in tasks:
-                waiting.append(self._pool.submit(work, *task))
+                waiting.append(self.submit(work, *task))
                 if len(waiting) > 2 * cores():
-                    yield waiting.popleft().result()
+                    yield outcome(waiting.popleft())
             while waiting:
-                yield waiting.popleft().result()
-        except BrokenProcessPool:
-            _started.discard(self)
-            raise StoreError("a worker process was killed, perhaps for lack of memory") from None
+                yield outcome(waiting.popleft())
         finally:
             for future in waiting:
                 future.cancel()
+
+
+def outcome(task: Future[T]) -> T:
+    with _reported_if_killed():
+        return task.result()
+
+
+@contextmanager
+def _reported_if_killed() -> Iterator[None]:
+    try:
+        yield
+    except BrokenProcessPool:
+        _started.clear()
+        raise StoreError("a worker process was killed, perhaps for lack of memory") from None
 
 
 def _open_files() -> set[tuple[int, int, int]]:
@@ -96,8 +118,20 @@ def _as_worker(inherited: set[tuple[int, int, int]]) -> None:
     with open(os.devnull, "r+b") as nothing:
         for descriptor, _, _ in inherited & _open_files():
             os.dup2(nothing.fileno(), descriptor)
+    _reuse_freed_memory()
+    os.nice(5)  # they wait for their parent's queries, so it goes first
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _reuse_freed_memory() -> None:
+    """glibc would return each segment's buffers to the kernel, and fault them in again."""
+    import ctypes
+
+    with suppress(AttributeError, OSError):  # another C library
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 16 * 2**20)
+        mallopt(_M_TRIM_THRESHOLD, 48 * 2**20)
 
 
 def _end_with_parent() -> None:

@@ -102,6 +102,9 @@ class Database(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def expect_no_readers(self) -> None:  # noqa: B027
+        """This transaction need not spend memory on letting others read meanwhile."""
+
     def reconnect(self) -> None:
         """After a ConnectionLostError: connect again, waiting a while for the server."""
         raise StoreError(f"lost the connection to {self.name}")

@@ -3,6 +3,7 @@
 from base64 import b64decode, b64encode
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import count
 from typing import NamedTuple, Self
 from zlib import crc32
 
@@ -15,7 +16,7 @@ from ledger.log.store.database import Database, Row
 from ledger.schemas.events import KINDS
 
 NO_RUN = -1
-EVENTS_HELD = 150_000  # by a writer, before it files them and lets them go
+EVENTS_HELD = 130_000  # by a writer, before it files them and lets them go
 
 LAYOUTS = (
     Layout("slot", ("run", "kind", "name"), ("place", "failed")),
@@ -59,7 +60,7 @@ class Additions:
         self._failures: set[int] = set()
         self._others: list[Row] = []
         self._corrections: Counter[tuple[int, str]] = Counter()
-        self._events: list[tuple[int, str]] = []
+        self._events: Counter[tuple[int, str]] = Counter()
         self.spans: list[Row] = []
 
     def add(self, entry: Entry, slot: str, replaces: Entry | None = None) -> None:
@@ -73,12 +74,18 @@ class Additions:
         if kind != slot:
             self._failures.add(entry.position)
             group = group[0], kind
-        self._events.append(group)
+        self._events[group] += 1
         if replaces is not None:
             raw_id = bytes.fromhex(replaces.id)
             self._others.append((NO_RUN, _SUPERSEDED, raw_id, replaces.position, 0))
         if kind == "retraction" or (replaces is not None and replaces.kind != "failure"):
             self._corrections[group] += 1
+
+    def add_new(self, run: Entry, kind: str, keys: list[str], first: int) -> None:
+        """As `add`, for events from the position `first` on that replace none."""
+        group = run.position, kind
+        self._slots.setdefault(group, {}).update(zip(keys, count(first), strict=False))
+        self._events[group] += len(keys)
 
     def free(self, draft: Entry) -> None:
         self._slots.setdefault((NO_RUN, draft.kind), {})[draft.key] = _FREED
@@ -86,8 +93,8 @@ class Additions:
     def end_batch(self, start: int, ids: bytes) -> None:
         self._others.append((NO_RUN, _BATCH_IDS, start.to_bytes(8), crc32(ids), 0))
         self.spans += [
-            (run, _KIND_CODES[kind], start, count, self._corrections[run, kind])
-            for (run, kind), count in Counter(self._events).items()
+            (run, _KIND_CODES[kind], start, events, self._corrections[run, kind])
+            for (run, kind), events in self._events.items()
         ]
         self._events.clear()
         self._corrections.clear()

@@ -1,6 +1,7 @@
-"""The store's tables. Importing SQLModel takes half a second, so only creating a store does."""
+"""The store's tables. Importing SQLModel takes half a second, so SQLite's are written ahead."""
 
 from sqlalchemy import BigInteger, Dialect, Integer
+from sqlalchemy.dialects import sqlite
 from sqlalchemy.orm import registry
 from sqlalchemy.schema import CreateTable
 from sqlmodel import Field, SQLModel
@@ -47,3 +48,9 @@ def create_statements(dialect: Dialect) -> list[str]:
         str(CreateTable(table, if_not_exists=True).compile(dialect=dialect))
         for table in _Table.metadata.sorted_tables
     ]
+
+
+def sqlite_script() -> str:
+    """What sqlite_tables.sql holds."""
+    statements = (" ".join(each.split()) for each in create_statements(sqlite.dialect()))
+    return "".join(f"{statement};\n" for statement in statements)

@@ -149,7 +149,11 @@ class Store:
     def _segment(self, start: int, ids: object) -> Segment:
         if not isinstance(ids, bytes) or start < 0:
             raise self._damaged(f"the batch at event {start} is damaged")
-        name = f"the batch of events {start} to {start + len(ids) // 32 - 1}"
+        return self.batch(start, start + len(ids) // 32, ids)
+
+    def batch(self, start: int, stop: int, ids: bytes | None = None) -> Segment:
+        """One whose extent is known. Nothing is read."""
+        name = f"the batch of events {start} to {stop - 1}"
         return Segment(start, name, partial(self.body, start, name), ids)
 
     def body(self, start: int, name: str) -> bytes:

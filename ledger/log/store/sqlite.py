@@ -28,14 +28,15 @@ from ledger.log.store.database import (
 _log = logging.getLogger(__name__)
 
 OLDEST = (3, 26, 0)
+TABLES = Path(__file__).with_name("sqlite_tables.sql")  # written from `models`, which loads slowly
 
 _PATIENCE_MS = 60_000
 _QUIET_WAIT_MS = 1_000
 _CONVERSION_PATIENCE_S = 5
-# A writer shuts readers out from the first page that it writes, so it holds up to 1 GB until it
+# A writer shuts readers out from the first page that it writes, so it holds up to 300 MB until it
 # commits. EXTRA also syncs the removal of the journal, which is what makes a commit final.
-_HOLD_PAGES = "cache_spill = -1000000"
-_SETTINGS = ("synchronous = EXTRA", "secure_delete = ON", "cache_size = -32768", _HOLD_PAGES)
+_HOLD_PAGES = "cache_spill = -300000"
+_SETTINGS = ("synchronous = EXTRA", "secure_delete = ON", "cache_size = -32768")
 
 _REFUSALS = {
     "batch_update": "UPDATE OF start, length, ids ON batch",
@@ -101,9 +102,9 @@ class SQLite(Database):
     def _leave_wal(self) -> bool:
         """Fold an older ledger's write-ahead log into its file, unless another has it open."""
         try:
-            with closing(sqlite3.connect(self.path, timeout=0)) as alone:
-                alone.execute("PRAGMA locking_mode = EXCLUSIVE")  # needs no shared memory
-                alone.execute("PRAGMA journal_mode = DELETE")
+            with closing(sqlite3.connect(self.path, timeout=0)) as exclusive:
+                exclusive.execute("PRAGMA locking_mode = EXCLUSIVE")  # needs no shared memory
+                exclusive.execute("PRAGMA journal_mode = DELETE")
         except (sqlite3.Error, UnicodeError) as error:
             _log.debug("%s keeps its journal mode for now: %s", self.name, error)
             return _code(error) != "BUSY"
@@ -164,13 +165,13 @@ class SQLite(Database):
             return
         self._connection.close()
         deadline = time.monotonic() + _CONVERSION_PATIENCE_S
-        while not (alone := self._leave_wal()) and time.monotonic() < deadline:
+        while not (unshared := self._leave_wal()) and time.monotonic() < deadline:
             time.sleep(0.05)
         self._open()
         if self._has_wal():
             remedy = (
                 "Check that its disk has room, and that it is writable."
-                if alone
+                if unshared
                 else "Another program has it open, such as an older `ledger view` or `ledger run`. "
                 "Close that, and run the command again."
             )
@@ -180,6 +181,7 @@ class SQLite(Database):
             )
 
     def _try_begin(self) -> bool:
+        self.execute(f"PRAGMA {_HOLD_PAGES}")
         self.execute(f"PRAGMA busy_timeout = {_QUIET_WAIT_MS}")
         try:
             self._connection.execute("BEGIN IMMEDIATE")
@@ -205,14 +207,15 @@ class SQLite(Database):
 
     def _rewrite(self) -> str | None:
         """Copy the live rows to fresh pages. Returns the cause if that failed."""
-        self.execute("PRAGMA cache_spill = 1")  # readers are shut out anyway
+        self.expect_no_readers()
         try:
             self._connection.execute("VACUUM")
         except sqlite3.Error as error:
             return str(error)
-        finally:
-            self.execute(f"PRAGMA {_HOLD_PAGES}")
         return None
+
+    def expect_no_readers(self) -> None:
+        self.execute("PRAGMA cache_spill = 1")
 
     def rollback(self) -> None:
         self._abandoned_pages = False
@@ -236,11 +239,7 @@ class SQLite(Database):
         self.execute("COMMIT")
 
     def _create_tables(self) -> None:
-        from sqlalchemy.dialects.sqlite import dialect
-
-        from ledger.log.store.models import create_statements
-
-        for statement in create_statements(dialect()):
+        for statement in TABLES.read_text(encoding="utf-8").split(";")[:-1]:
             self.execute(statement)
 
     def empty(self, tables: Sequence[str]) -> None:

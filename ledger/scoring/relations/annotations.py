@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from ledger.log.relations import Relations, define, define_view
+from ledger.scoring.formats import rules_of
 from ledger.scoring.relations.questions import Correction, Question
 
-# Format 1 let the last annotation speak.
 _NEWEST = """
 SELECT subject, max(position) AS annotation FROM events
 WHERE kind = 'annotation' AND status = 'live' AND NOT list_contains(?::BIGINT[], run)
@@ -47,7 +47,7 @@ ORDER BY a.position
 
 
 def _derive_settled(log: Relations) -> None:
-    if log.format == 1 or "annotation" not in log.kinds:
+    if not rules_of(log).counts_annotators or "annotation" not in log.kinds:
         log.create("settled_annotations", _NEWEST, sorted(log.discarded))
     else:
         log.create("settled_annotations", _SETTLED)

@@ -10,6 +10,7 @@ from ledger.log.relations import Relations, define
 from ledger.schemas.base import escape
 from ledger.schemas.evidence import SOURCE_GRADER
 from ledger.schemas.runs import Run
+from ledger.scoring.formats import rules_of
 
 
 @dataclass(eq=False, frozen=True)
@@ -50,13 +51,14 @@ class Voter(NamedTuple):
 
 
 _VOTERS = """
-SELECT e.run, unescaped(e.part), min(e.position),
+SELECT e.run, unescaped(e.part), min(e.position) AS first,
        bool_or(e.is_last AND v.position IS NOT NULL AND v.verdict IS NULL),
        bool_and(e.kind = 'failure' OR (v.position IS NOT NULL AND v.verdict IS NULL)),
        bool_or(v.verdict IS NOT NULL)
 FROM events e LEFT JOIN verdicts v USING (position) WHERE e.slot = 'verdict'
-GROUP BY e.run, e.part ORDER BY min(e.position)
+GROUP BY e.run, e.part
 """
+define("voters", _VOTERS)
 _PARTIAL = """
 SELECT DISTINCT grader FROM people JOIN events g USING (run) JOIN generations USING (position)
 WHERE g.status = 'live' AND NOT empty
@@ -71,7 +73,7 @@ def voters(log: Relations, grader: Event[Run]) -> Sequence[Voter]:
 
 def _voters(log: Relations) -> Mapping[int, list[Voter]]:
     found = defaultdict(list)
-    for grader, *fields in log.rows(_VOTERS):
+    for grader, *fields in log.rows("FROM voters ORDER BY first"):
         voter, plan = Voter(*fields), log.run_at(grader).data
         if (plan.scale or plan.against) and not voter.ever_voted:  # even if every call failed
             voter = voter._replace(scores_now=True, only_ever_scored=True)
@@ -90,8 +92,8 @@ def judges_of(log: Relations, grader: Event[Run]) -> list[str]:
     voted = voters(log, grader)
     if grader.data.against or (grader.data.scale and not any(v.ever_voted for v in voted)):
         return []
-    # Where all that can be read is a continuous score, an erased one was no vote either.
-    if log.format > 1 and any(v.scores_now for v in voted) and not any(v.ever_voted for v in voted):
+    only_scores = any(v.scores_now for v in voted) and not any(v.ever_voted for v in voted)
+    if only_scores and rules_of(log).erased_score_is_no_vote:
         return []
     scorers = {voter.name for voter in voted if voter.scores_now and voter.only_ever_scored}
     return [name for name in all_judges(log, grader) if name not in scorers]
@@ -107,7 +109,7 @@ def is_partial(log: Relations, grader: Event[Run]) -> bool:
 
     A label that was withdrawn still counts here, and leaves its answer unresolved.
     """
-    by_people = log.format > 1 and grader.data.graded_by == "person"
+    by_people = rules_of(log).knows_partial_labels and grader.data.graded_by == "person"
     return by_people and grader.position in log.once(_partial)
 
 

@@ -55,45 +55,55 @@ define(
     """,
 )
 
+_LINKED = """
+WITH asked AS (FROM events WHERE slot IN ('selection', 'conversion') AND part IS NULL)
+SELECT a.position, a.run, a.key, a.first, a.is_last, a.slot = 'conversion' AS converted,
+       now.position AS event, now.id AS event_id, now.status, now.kind = 'failure' AS failed,
+       coalesce(source.current, now.position) AS selection
+FROM asked a JOIN asked now ON now.position = a.current
+LEFT JOIN asked source ON source.position = now.subject
+"""
+_SELECTED = """
+SELECT s.position AS selection, s.subject AS item, item_event.id AS item_id,
+       i.position IS NULL AS erased,
+       coalesce(i.question_id, unescaped(item_event.key)) AS question_id,
+       CASE WHEN NOT erased THEN i.question_number
+            WHEN regexp_full_match(item_event.key, '0|[1-9][0-9]{0,14}')
+            THEN item_event.key::BIGINT END AS question_number,
+       coalesce(i.category, kept.category) AS category,
+       coalesce(i.task, kept.task) AS task,
+       coalesce(i.language, kept.language) AS language,
+       coalesce(selected.cluster, kept_cluster.cluster) AS cluster
+FROM (SELECT position, subject FROM events WHERE slot = 'selection') s
+JOIN (SELECT position, id, key FROM events WHERE kind = 'item') item_event
+    ON item_event.position = s.subject
+LEFT JOIN items i ON i.position = s.subject
+LEFT JOIN selections selected ON selected.position = s.position
+LEFT JOIN kept_labels kept ON kept.position = s.subject
+LEFT JOIN kept_labels kept_cluster ON kept_cluster.position = s.position
+"""
+
+
+def _derive_questions(log: Relations) -> None:
+    log.create(
+        "questions",
+        f"""
+        SELECT l.*, s.* EXCLUDE (selection),
+               l.status = 'live' AND NOT failed AND coalesce(c.convertible, true) AS askable,
+               l.event IN (SELECT current FROM new_keys)
+                   OR l.selection IN (SELECT current FROM new_keys) AS rekeyed
+        FROM ({log.staged(_LINKED)}) l JOIN ({log.staged(_SELECTED)}) s USING (selection)
+        LEFT JOIN conversions c ON c.position = l.event
+        """,
+    )
+
+
 # One row for each selection, and for each outcome or failure of a conversion, live or not. So the
 # subject of any generation is a `position` here. The other columns are read after every amendment
 # since: `event` is the last of those, and `selection` and `item` are what it then stands on.
 # A question is `askable` if a new attempt at it would count. Those of a `cluster` err together.
 # Once `erased`, it keeps its id and labels.
-define(
-    "questions",
-    """
-    WITH asked AS (FROM events WHERE slot IN ('selection', 'conversion') AND part IS NULL),
-    linked AS (
-        SELECT a.position, a.run, a.key, a.first, a.is_last, a.slot = 'conversion' AS converted,
-               now.position AS event, now.id AS event_id, now.status,
-               now.kind = 'failure' AS failed,
-               coalesce(source.current, now.position) AS selection
-        FROM asked a JOIN asked now ON now.position = a.current
-        LEFT JOIN asked source ON source.position = now.subject
-    )
-    SELECT l.*, s.subject AS item, item_event.id AS item_id, i.position IS NULL AS erased,
-           l.status = 'live' AND NOT failed AND coalesce(c.convertible, true) AS askable,
-           l.event IN (SELECT current FROM new_keys)
-               OR l.selection IN (SELECT current FROM new_keys) AS rekeyed,
-           coalesce(i.question_id, unescaped(item_event.key)) AS question_id,
-           CASE WHEN NOT erased THEN i.question_number
-                WHEN regexp_full_match(item_event.key, '0|[1-9][0-9]{0,14}')
-                THEN item_event.key::BIGINT END AS question_number,
-           coalesce(i.category, kept.category) AS category,
-           coalesce(i.task, kept.task) AS task,
-           coalesce(i.language, kept.language) AS language,
-           coalesce(selected.cluster, kept_cluster.cluster) AS cluster
-    FROM linked l JOIN asked s ON s.position = l.selection
-    JOIN (SELECT position, id, key FROM events WHERE kind = 'item') item_event
-        ON item_event.position = s.subject
-    LEFT JOIN items i ON i.position = s.subject
-    LEFT JOIN selections selected ON selected.position = l.selection
-    LEFT JOIN conversions c ON c.position = l.event
-    LEFT JOIN kept_labels kept ON kept.position = s.subject
-    LEFT JOIN kept_labels kept_cluster ON kept_cluster.position = l.selection
-    """,
-)
+define("questions", _derive_questions)
 
 # `questions` with their words, which are not copied. The columns are the fields of `Question`.
 define_view(
@@ -254,13 +264,26 @@ class Question(msgspec.Struct, gc=False, eq=False):
         return None, correction.answer
 
 
-def question_columns(texts: str, *, keys_only: bool = False) -> str:
-    """The fields of a `Question`, of `question_texts` under this name. A rule needs only keys."""
-    unread = ("text", "stem", "extra", "category", "task", "language", "cluster") * keys_only
-    return ", ".join(
-        f"{'NULL' if name in unread else f'{texts}.{name}'} AS q_{name}"
-        for name in Question.__struct_fields__
-    )
+def question_columns(texts: str) -> str:
+    """The fields of a `Question`, of `question_texts` under this name."""
+    return ", ".join(f"{texts}.{name} AS q_{name}" for name in Question.__struct_fields__)
+
+
+# All that a rule reads of a question.
+KEY_FIELDS = (
+    "converted",
+    "reference",
+    "item_options",
+    "item_answer",
+    "item_reference",
+    "accepted_answers",
+)
+_BLANK: dict[str, Any] = dict.fromkeys(Question.__struct_fields__)
+
+
+def question_of_key(values: str) -> Question:
+    """From a JSON array of its `KEY_FIELDS`. The other fields are None."""
+    return Question(**_BLANK | dict(zip(KEY_FIELDS, msgspec.json.decode(values), strict=True)))
 
 
 def questions_at(log: Relations, positions: str, *parameters: object) -> Iterator[Question]:

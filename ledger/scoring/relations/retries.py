@@ -5,6 +5,7 @@ from typing import Any
 from ledger.log.relations import Relations, define
 from ledger.log.relations.texts import paired
 from ledger.schemas.evidence import Generation
+from ledger.scoring.formats import rules_of
 
 # The results, which are no failures, in each slot that has held several events.
 _RESULTS = """
@@ -41,7 +42,7 @@ def _digests(rows: Any, data: list[Generation | None]) -> list[tuple[int, bytes 
 def _derive(log: Relations) -> None:
     if not log.corrected:
         log.load("second_tries", "position BIGINT", ())
-    elif log.format == 1:
+    elif not rules_of(log).knows_restated_rows:
         log.create("second_tries", _REPLACING)
     else:
         digests = log.map(_digests, f"SELECT position {_RESULTS} AND kind = 'generation'")

@@ -18,7 +18,8 @@ define_view(
     SELECT e.run AS grader, e.position, e.first, e.subject, e.subject_key, e.part, e.status,
            e.status = 'live' AND e.kind = 'verdict' AS filled,
            CASE WHEN e.status = 'live' THEN v.verdict END AS label,
-           v.position IS NOT NULL AND v.verdict IS NULL AS continuous, v.score, v.rule
+           v.position IS NOT NULL AND v.verdict IS NULL AS continuous, v.score, v.rule,
+           v.has_extra
     FROM events e LEFT JOIN verdicts v USING (position)
     WHERE e.slot = 'verdict' AND e.is_last
     """,

@@ -1,24 +1,17 @@
 """Grading rules: pure functions from a response and its key to a verdict.
 
 `verify` recomputes every rule verdict of every old release, so a released version never changes,
-and neither does anything that it imports. A fix is a new module and a new line in `RULES`.
+and neither does anything that it imports. A fix is a new module and a new name in `RULES`.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cache
+from importlib import import_module
+from typing import Any
 
 from ledger.errors import NewerFormatError
 from ledger.schemas.evidence import Generation
-from ledger.scoring.reasoning import Answer, answer_of
-from ledger.scoring.rules import (
-    choice_v1,
-    choice_v2,
-    exact_v1,
-    exact_v2,
-    math_v1,
-    numeric_v1,
-    numeric_v2,
-)
+from ledger.scoring.reasoning import answer_of
 from ledger.scoring.rules.ruling import AnswerKey, Ruling
 
 __all__ = ["LATEST", "RULES", "AnswerKey", "Ruling", "apply_rule"]
@@ -26,33 +19,9 @@ __all__ = ["LATEST", "RULES", "AnswerKey", "Ruling", "apply_rule"]
 Parameters = Mapping[str, object]
 
 
-def _of_text(
-    grade: Callable[[str, AnswerKey, Parameters], Ruling | None],
-    generation: Generation,
-    key: AnswerKey,
-    parameters: Parameters,
-) -> Ruling | None:
-    return grade(generation.response_text or "", key, parameters)
-
-
-def _of_answer(
-    grade: Callable[[Answer, AnswerKey, Parameters], Ruling | None],
-    generation: Generation,
-    key: AnswerKey,
-    parameters: Parameters,
-) -> Ruling | None:
-    return grade(answer_of(generation), key, parameters)
-
-
-RULES: dict[str, Callable[[Generation, AnswerKey, Parameters], Ruling | None]] = {
-    "choice@1": partial(_of_text, choice_v1.grade),
-    "exact@1": partial(_of_text, exact_v1.grade),
-    "numeric@1": partial(_of_text, numeric_v1.grade),
-    "choice@2": partial(_of_answer, choice_v2.grade),
-    "exact@2": partial(_of_answer, exact_v2.grade),
-    "numeric@2": partial(_of_answer, numeric_v2.grade),
-    math_v1.NAME: partial(_of_answer, math_v1.grade),
-}
+# The first of each kind read the whole response, and the others its answer.
+_OF_WHOLE_TEXT = ("choice@1", "exact@1", "numeric@1")
+RULES = (*_OF_WHOLE_TEXT, "choice@2", "exact@2", "numeric@2", "math@1")
 LATEST = {name.partition("@")[0]: name for name in RULES}
 
 
@@ -70,6 +39,14 @@ def apply_rule(
     if name not in RULES:
         raise NewerFormatError(f"the grading rule {name!r} needs a newer evalledger")
     generation = response if isinstance(response, Generation) else Generation(0, response)
-    return RULES[name](
-        generation, AnswerKey(answer, options or (), reference, accepted), parameters
-    )
+    read = generation.response_text or "" if name in _OF_WHOLE_TEXT else answer_of(generation)
+    return _grader(name)(read, AnswerKey(answer, options or (), reference, accepted), parameters)
+
+
+@cache
+def _grader(name: str) -> Callable[[Any, AnswerKey, Parameters], Ruling | None]:
+    """Each module compiles many patterns, so it is imported when its rule is first applied."""
+    grade: Callable[..., Ruling | None] = import_module(
+        f"{__name__}.{name.replace('@', '_v')}"
+    ).grade
+    return grade

@@ -11,10 +11,8 @@ from fractions import Fraction
 from unicodedata import normalize
 
 from ledger.errors import InputError
-from ledger.scoring.rules.ruling import NO_ANSWER, AnswerKey, Ruling
+from ledger.scoring.rules.ruling import DEFAULT_TOLERANCE, NO_ANSWER, AnswerKey, Ruling
 from ledger.scoring.statements_v1 import WINDOW, Reply
-
-DEFAULT_TOLERANCE = 1e-9
 
 _SCALES = {"thousand": 3, "million": 6, "billion": 9, "trillion": 12}
 

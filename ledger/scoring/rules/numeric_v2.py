@@ -14,14 +14,13 @@ from typing import NamedTuple
 from ledger.errors import InputError
 from ledger.scoring.reasoning import Answer
 from ledger.scoring.rules.numeric_v1 import (
-    DEFAULT_TOLERANCE,
     NOT_A_PLAIN_NUMBER,
     NUMBER,
     REWRITES,
     Rewrite,
     value_of,
 )
-from ledger.scoring.rules.ruling import NO_ANSWER, AnswerKey, Ruling
+from ledger.scoring.rules.ruling import DEFAULT_TOLERANCE, NO_ANSWER, AnswerKey, Ruling
 from ledger.scoring.rules.units_v2 import conflict, unit_at
 from ledger.scoring.statements_v1 import WINDOW, Reply
 from ledger.scoring.statements_v2 import final_statement
@@ -113,7 +112,7 @@ def grade(answer: Answer, key: AnswerKey, parameters: Mapping[str, object]) -> R
     if not references:
         return None
     passage = _passage(answer.text)
-    given = passage and _quantity(passage, alone=answer.opening and not passage.stated)
+    given = passage and _quantity(passage, bare=answer.opening and not passage.stated)
     if given is None:
         # The key "-2,1" may be a list of two numbers, and the response that very list.
         return None if all(map(_MAY_BE_A_LIST.fullmatch, key.texts())) else NO_ANSWER
@@ -138,7 +137,7 @@ def _key(text: str) -> _Quantity | None:
     passage = _stated(Reply(text))
     if passage is None and len(text) > WINDOW:
         return None
-    found = _quantity(passage or _Passage(text.strip(), formula="," not in text), alone=True)
+    found = _quantity(passage or _Passage(text.strip(), formula="," not in text), bare=True)
     return None if found is None or found.glued else found
 
 
@@ -176,22 +175,22 @@ def _plain(passage: str) -> str:
     return " ".join(passage.split())
 
 
-def _result(text: str, *, alone: bool) -> str | None:
+def _result(text: str, *, bare: bool) -> str | None:
     """What follows the last equals sign, unless that is one side of an equation or one solution."""
     *working, result = _RESULT.split(text)
     if any(_ANOTHER_SOLUTION.search(part) for part in working[1:]):
         return None
-    if working and alone and not re.fullmatch(rf"\s*{_NAME}\s*", working[0]):
+    if working and bare and not re.fullmatch(rf"\s*{_NAME}\s*", working[0]):
         return None
     return None if len(working) == 1 and _ALGEBRA.search(working[0][-40:]) else result
 
 
-def _quantity(passage: _Passage, *, alone: bool) -> _Quantity | None:
-    """The one number of a passage. With `alone`, no words may lead up to it."""
+def _quantity(passage: _Passage, *, bare: bool) -> _Quantity | None:
+    """The one number of a passage. If it must be `bare`, no words may lead up to it."""
     unclear = _BARE_COMMA.search if passage.formula else _DASH_OR_SIGN.match
     if _PAIR.search(passage.text) or unclear(passage.text):
         return None
-    text = _result(_plain(passage.text), alone=alone)
+    text = _result(_plain(passage.text), bare=bare)
     if text is None or NOT_A_PLAIN_NUMBER.search(text) or not (number := NUMBER.search(text)):
         return None
     before, after = text[: number.start()].strip(), text[number.end() :]
@@ -200,13 +199,13 @@ def _quantity(passage: _Passage, *, alone: bool) -> _Quantity | None:
     rest = after[length:] if unit else _ORDINAL.sub("", after, 1)
     rest = re.sub(r"(?<=[A-Za-z]{2}) ?\^\{?-?\d\}?", "", rest)  # as in "units^2"
     if (
-        any(map(str.isdigit, before if alone or passage.formula else ""))
+        any(map(str.isdigit, before if bare or passage.formula else ""))
         or _MATHEMATICS.search(f"{before} {rest}")
         or _QUALIFIED.search(before)
         or (_CONTINUED.match(rest) and not unit)
         or _GLUED.match(rest)
         or (passage.formula and re.match(r" ?[!aI](?!\w)", rest))
-        or (alone and not (_LEADING.fullmatch(before) and _TRAILING.fullmatch(rest)))
+        or (bare and not (_LEADING.fullmatch(before) and _TRAILING.fullmatch(rest)))
     ):
         return None
     try:

@@ -38,3 +38,4 @@ class Ruling(NamedTuple):
 
 
 NO_ANSWER = Ruling("no_answer", None)
+DEFAULT_TOLERANCE = 1e-9  # of the numeric rules

@@ -86,8 +86,8 @@ def claim(files: Sequence[InputFile]) -> list[InputFile]:
 
 def read(files: Sequence[InputFile]) -> Iterator[Evaluation]:
     """A trial's file lies two folders below its run's."""
-    alone = [file for file in files if _has_trials(file) and not _is_run(file)]
-    below = grouped(alone, lambda file: place_of(file).parent.parent.parent)
+    trials = [file for file in files if _has_trials(file) and not _is_run(file)]
+    below = grouped(trials, lambda file: place_of(file).parent.parent.parent)
     for folder, own in grouped(filter(_is_run, files), lambda f: place_of(f).parent).items():
         for file in own:
             results = document_of(file, _Results, "a results file of Terminal-Bench")

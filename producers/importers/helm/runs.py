@@ -5,27 +5,25 @@ HELM never pools splits, or perturbed questions with the originals, so each is a
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 
-from ledger.errors import ConflictError, InputError
-from ledger.log.entry import RunEvent
+from ledger.errors import InputError
 from ledger.producers.files.input_file import InputFile
 from ledger.producers.importers.helm.states import TEST, Part, State, read_states
 from ledger.producers.importers.helm.stats import EXACT_MATCH, Stats
+from ledger.producers.ingest.batches import Scenario, ScenarioPart, Scenarios
 from ledger.producers.ingest.harnesses.evaluation import (
     Attempt,
     Evaluation,
     Score,
     agreed,
     plain_name,
-    record_evaluation,
 )
-from ledger.producers.ingest.loading.known_questions import Asked, Known, KnownQuestions
+from ledger.producers.ingest.rows.choice_tables import Asked, Known
 from ledger.producers.ingest.rows.mmlu_subjects import SUBJECTS, folder_of, subject_in
-from ledger.producers.ingest.writing.job import Job
-from ledger.producers.ingest.writing.run_writer import RunWriter
 from ledger.schemas.base import Json, question_key
 from ledger.schemas.citation import Citation
-from ledger.schemas.evidence import SOURCE_GRADER, Split
+from ledger.schemas.evidence import SOURCE_GRADER
 from ledger.schemas.runs import Benchmark, Run
 
 HARNESS = "HELM"
@@ -58,7 +56,7 @@ def _folder(file: InputFile) -> str:
     return file.name.removesuffix(file.stored_name)
 
 
-def load(job: Job, files: list[InputFile]) -> None:
+def read(files: list[InputFile]) -> Scenarios:
     runs = _with_scores(files)
     # A look ahead, one folder at a time: names and sizes depend on all of them.
     held: Counter[tuple[str, str]] = Counter()
@@ -69,30 +67,8 @@ def load(job: Job, files: list[InputFile]) -> None:
             count, name = len(set(map(folder.question_id, states))), folder.name(part)
             held[name] += count
             whole[name] += max(count, sum(folder.stats.sizes(part).values()))
-    several = len({stem for stem, _ in held}) > 1
-    known, splits = KnownQuestions(job), {}
-    for file, beside in runs.items():
-        folder = _Folder(file, beside)
-        folder.warn_of_gaps()
-        names = []
-        for part in folder.parts:
-            name = stem, suffix = folder.name(part)
-            alone = job.options.run is not None and len(held) == 1
-            names.append(job.run_name(stem, several=several) + ("" if alone else suffix))
-            _check_not_pooled(job, names[-1], folder.other_splits(part), file)
-            evaluation = folder.evaluation(part, names[-1], known)
-            evaluation.questions = whole[name] if whole[name] > held[name] else None
-            writer = record_evaluation(job, evaluation)
-            is_named = job.tx.slot(writer.run, "split", "split") is not None
-            if is_named or (writer.new and folder.has_other_splits):
-                splits[writer] = part.split
-        if len(names) > 1:
-            job.tell(
-                f"{file.name}: HELM scores each split and perturbation apart, so they are the "
-                f"runs {', '.join(names)}."
-            )
-    for writer, split in splits.items():
-        _name_split(job, writer, split)
+    sizes = {name: whole[name] for name in held if whole[name] > held[name]}
+    return Scenarios((_Folder(*each).scenario(sizes) for each in runs.items()), list(held))
 
 
 def _with_scores(files: list[InputFile]) -> dict[InputFile, dict[str, InputFile]]:
@@ -107,28 +83,6 @@ def _with_scores(files: list[InputFile]) -> dict[InputFile, dict[str, InputFile]
         for run in runs:
             found[run] = scoring if len(runs) == 1 or run.path.stem == "scenario_state" else {}
     return found
-
-
-def _answered(job: Job, run: RunEvent) -> list[str]:
-    """The keys of the questions that a run has attempts at."""
-    return list(dict.fromkeys(key.rpartition(":")[0] for key in job.tx.slots(run, "generation")))
-
-
-def _check_not_pooled(job: Job, name: str, others: set[str], file: InputFile) -> None:
-    """Version 0.1.0 put all parts in one run, a perturbed question under `ID/PERTURBATION`."""
-    run = job.tx.runs.get(name)
-    if run is None or not run.live:
-        return
-    if any(key in others or "name=" in key.partition("/")[2] for key in _answered(job, run)):
-        raise ConflictError(
-            f"{file.name}: the run {name!r} pools splits or perturbations, which HELM scores "
-            f"apart. Run `ledger retract {name} --reason WHY`, then record the folder again."
-        )
-
-
-def _name_split(job: Job, writer: RunWriter, split: str) -> None:
-    keys = _answered(job, writer.run)
-    writer.add(Split({split: keys}), extends=True)
 
 
 def _scenario(file: InputFile) -> str:
@@ -182,7 +136,29 @@ class _Folder:
             keys[other.split == part.split].update(map(question_key, map(self.question_id, states)))
         return keys[False] - keys[True]
 
-    def warn_of_gaps(self) -> None:
+    def scenario(self, sizes: dict[tuple[str, str], int]) -> Scenario:
+        """`sizes` has, by name, how many questions the runs have that lack some."""
+        self._warn_of_gaps()
+        return Scenario(
+            self._file, (self._part(p, sizes) for p in self.parts), self.has_other_splits
+        )
+
+    def _part(self, part: Part, sizes: dict[tuple[str, str], int]) -> ScenarioPart:
+        # Each trial asks every instance again, with other examples.
+        asked = [
+            Asked(self._place(s), self._numbers[id(s)], s.item(name, self._scenario), {})
+            for name, s in {self.question_id(state): state for state in self.parts[part]}.items()
+        ]
+        return ScenarioPart(
+            *self.name(part),
+            part.split,
+            self.other_splits(part),
+            # Matching forgives white space, which may be all that a perturbation changed.
+            [] if part.perturbation else asked,
+            partial(self._evaluation, part, asked, sizes.get(self.name(part))),
+        )
+
+    def _warn_of_gaps(self) -> None:
         file, limit, main = self._file, self._adapter.max_eval_instances, self.stats.main
         if not self._matches_labels and not self.stats.names:
             file.warn(
@@ -198,7 +174,14 @@ class _Folder:
                 "how many. Its figures cover only those"
             )
 
-    def evaluation(self, part: Part, name: str, known: KnownQuestions) -> Evaluation:
+    def _evaluation(
+        self,
+        part: Part,
+        asked: list[Asked],
+        size: int | None,
+        name: str,
+        found: list[tuple[Asked, Known]],
+    ) -> Evaluation:
         states = self.parts[part]
         settings: Json = {"harness": HARNESS, "shots": self._adapter.max_train_instances}
         settings |= {"split": part.split} if part.split != TEST else {}
@@ -214,32 +197,19 @@ class _Folder:
                 Benchmark("helm:" + ("mmlu" if self._scenario in SUBJECTS else self._scenario))
             ],
         )
-        questions = self._questions(part, known)
+        questions = _questions(asked, found)
         attempts = [self._attempt(state, questions[self.question_id(state)]) for state in states]
         return Evaluation(
             lambda: plan,
             self._files,
             attempts,
             self._claims(part, attempts),
+            questions=size,
             continuous=self.stats.continuous,
         )
 
     def _place(self, state: State) -> str:
         return f"{self._file.name}, request {self._numbers[id(state)]}"
-
-    def _questions(self, part: Part, known: KnownQuestions) -> dict[str, Known]:
-        """Each trial asks every instance again, with other examples."""
-        asked = {
-            name: Asked(self._place(s), self._numbers[id(s)], s.item(name, self._scenario), {})
-            for name, s in {self.question_id(state): state for state in self.parts[part]}.items()
-        }
-        questions = {name: Known(question_key(name), row.item) for name, row in asked.items()}
-        # Matching forgives white space, which may be all that a perturbation changed.
-        rows = [] if part.perturbation else list(asked.values())
-        for row, found in known.find(rows, keyless=True):
-            if row.item.answer or found.item.reference_answer == row.item.reference_answer:
-                questions[str(row.item.question_id)] = found
-        return questions
 
     def _attempt(self, state: State, question: Known) -> Attempt:
         place, given = self._place(state), self.stats.scores(state)
@@ -293,6 +263,17 @@ class _Folder:
                         questions=list(keys[sub]),
                     ),
                 )
+
+
+def _questions(asked: list[Asked], found: list[tuple[Asked, Known]]) -> dict[str, Known]:
+    """By id, each as the ledger has it, unless that has another reference."""
+    questions = {
+        str(r.item.question_id): Known(question_key(r.item.question_id), r.item) for r in asked
+    }
+    for row, known in found:
+        if row.item.answer or known.item.reference_answer == row.item.reference_answer:
+            questions[str(row.item.question_id)] = known
+    return questions
 
 
 def _rank(part: Part) -> tuple[bool, bool]:

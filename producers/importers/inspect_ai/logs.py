@@ -5,11 +5,10 @@ https://inspect.aisi.org.uk/eval-logs.html
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from ledger.errors import InputError
 from ledger.producers.files.archives import ZIP_MAGIC, Archive
@@ -24,6 +23,7 @@ from ledger.producers.importers.inspect_ai.results import (
     declared_clusters,
 )
 from ledger.producers.importers.inspect_ai.samples import Task, read_sample
+from ledger.producers.ingest.batches import Log, Logs
 from ledger.producers.ingest.harnesses import settings
 from ledger.producers.ingest.harnesses.evaluation import (
     INVALIDATED,
@@ -32,11 +32,8 @@ from ledger.producers.ingest.harnesses.evaluation import (
     Evaluation,
     Score,
     agreed,
-    record_evaluation,
-    run_names,
 )
 from ledger.producers.ingest.harnesses.shapes import shaped
-from ledger.producers.ingest.writing.job import Job
 from ledger.schemas.base import Count, Json
 from ledger.schemas.citation import PERCENT, Citation
 from ledger.schemas.runs import Instrument, Run
@@ -122,35 +119,19 @@ def _is_log(file: InputFile) -> bool:
     return head.lstrip().startswith("{") and names_task and bool(_EVAL_OBJECT.search(head))
 
 
-def load(job: Job, files: list[InputFile]) -> None:
-    files = [file for file in files if file.path.name not in _COMPANIONS]
-    names = run_names(job, [_naming(_Log(file.muted())) for file in files])
-    for file, name in zip(files, names, strict=True):
-        log, held = _Log(file), job.tx.runs.get(name)
-        record_evaluation(job, log.evaluation(name, held.data if held and held.live else None))
-        if remark := log.headline_remark():
-            job.tell(f"{name}: {remark}")
+def read(files: list[InputFile]) -> Logs:
+    """Each is opened twice, so that only one at a time is in memory."""
+    found = []
+    for file in (file for file in files if file.path.name not in _COMPANIONS):
+        log = _Log(file.muted())
+        spec = log.header.eval
+        name = f"{settings.last_part(spec.task)}-{settings.last_part(spec.model)}"
+        found.append(Log(name, log.id, partial(_evaluation, file)))
+    return Logs(found)
 
 
-def add_sample(job: Job, file: InputFile, name: str | None) -> str:
-    """Record the one sample in a log of a task that still runs, and leave its run unfinished.
-
-    `name` is that of the run, once it has one.
-    """
-    log, begun = _Log(file), name is not None
-    name = name or run_names(job, [_naming(log)])[0]
-    held = job.tx.runs.get(name)
-    evaluation = replace(log.evaluation(name, None), files=[])
-    if held is not None:
-        evaluation.plan = partial(structs.replace, held.data, on=None, own_questions=False)
-    record_evaluation(job, evaluation, started=begun)
-    job.replacements.settle()
-    return name
-
-
-def _naming(log: "_Log") -> tuple[str, str]:
-    spec = log.header.eval
-    return f"{settings.last_part(spec.task)}-{settings.last_part(spec.model)}", log.id
+def _evaluation(file: InputFile, name: str, held: Run | None) -> Evaluation:
+    return _Log(file).evaluation(name, held)
 
 
 class _Log:
@@ -200,6 +181,7 @@ class _Log:
             environment=settings.stable(kept) | {LOG_ID: self.id},
             packages=spec.packages,
             questions=self._dataset.samples or len(self._ids) or None,
+            remark=self._headline_remark(),
         )
 
     def _run(self, name: str, held: Run | None) -> Run:
@@ -254,7 +236,7 @@ class _Log:
             )
         return fields[0] if fields else None
 
-    def headline_remark(self) -> str | None:
+    def _headline_remark(self) -> str | None:
         """A headline that is not the mean over epochs is none of the run's own figures."""
         scores = self._scores[0] if self._scores else Scores("")
         claimed = scores.claimed()

@@ -4,23 +4,21 @@ import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from ledger.producers.files.input_file import InputFile
 from ledger.producers.files.tables import peek_columns
 from ledger.producers.importers.lm_eval.results import Results
 from ledger.producers.importers.lm_eval.samples import Samples
+from ledger.producers.ingest.batches import Log, Logs
 from ledger.producers.ingest.harnesses import settings
 from ledger.producers.ingest.harnesses.evaluation import (
+    FOLDER,
     LOG_ID,
     Evaluation,
-    record_evaluation,
-    run_names,
 )
 from ledger.producers.ingest.rows.mmlu_subjects import folder_of
-from ledger.producers.ingest.writing.job import Job
-
-# Where a run's environment keeps the name of the model's folder, which token tables refer to.
-FOLDER = "folder"
+from ledger.schemas.runs import Run
 
 _STAMP = re.compile(r"_(\d{4}-\d\d-\d\dT\d\d[-:_]\d\d[-:_]\d\d(?:\.\d+)?)")
 _RESULTS_START = re.compile(
@@ -59,15 +57,13 @@ def _is_named(file: InputFile, prefix: str, suffix: str) -> bool:
     return name.startswith(prefix) and name.endswith(suffix) and bool(_STAMP.search(name))
 
 
-def load(job: Job, files: list[InputFile]) -> None:
-    logs = _logs(files)
-    results = [Results(log.results) for log in logs]
-    short = [
-        settings.last_part(r.model or log.folder) for log, r in zip(logs, results, strict=True)
-    ]
-    names = run_names(job, [(name, log.stamp) for name, log in zip(short, logs, strict=True)])
-    for log, its_results, name in zip(logs, results, names, strict=True):
-        record_evaluation(job, _evaluation(log, its_results, name))
+def read(files: list[InputFile]) -> Logs:
+    found = []
+    for log in _logs(files):
+        results = Results(log.results)
+        name = settings.last_part(results.model or log.folder)
+        found.append(Log(name, log.stamp, partial(_evaluation, log, results)))
+    return Logs(found)
 
 
 def group_of(file: InputFile) -> tuple[str, str]:
@@ -90,7 +86,7 @@ def _logs(files: list[InputFile]) -> list[_Log]:
     return list(itertools.chain.from_iterable(logs.values()))
 
 
-def _evaluation(log: _Log, results: Results, name: str) -> Evaluation:
+def _evaluation(log: _Log, results: Results, name: str, _: Run | None) -> Evaluation:
     files = [*filter(None, [log.results]), *log.samples]
     if log.results is None:
         files[0].warn("without its results file, the model and its settings are unknown")

@@ -1,1 +1,1 @@
-"""From typed rows to events."""
+"""From the batches that importers read to events."""

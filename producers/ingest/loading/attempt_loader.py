@@ -113,7 +113,10 @@ class AttemptLoader(Loader):
     ) -> None:
         """A blank from a person is a row not yet labelled; from a judge, a vote that failed."""
         if verdict.verdict is not None or verdict.score is not None:
-            writer.add(verdict, inputs, place)
+            if len(inputs) == 1 and self.sheet.kind == "verdict":
+                writer.add_soon(verdict, inputs[0], place)
+            else:
+                writer.add(verdict, inputs, place)
         elif writer.run.data.graded_by == "person":
             self.sheet.file.warn("the label is blank, so the row was skipped", place)
         else:
@@ -122,8 +125,10 @@ class AttemptLoader(Loader):
 
     @cached_property
     def _people(self) -> RunWriter:
-        alone = self.sheet.kind == "verdict" and "verdict" not in self.sheet.fields
-        return self.open("grading", self.answering, "" if alone else "-people", graded_by="person")
+        only_people = self.sheet.kind == "verdict" and "verdict" not in self.sheet.fields
+        return self.open(
+            "grading", self.answering, "" if only_people else "-people", graded_by="person"
+        )
 
     def add_people(self, generation: Entry, number: int, values: Values) -> None:
         place = self.sheet.place(number)

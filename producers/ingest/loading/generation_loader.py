@@ -8,6 +8,7 @@ from string import ascii_uppercase
 
 from ledger.errors import InputError
 from ledger.log.entry import Entry, RunEvent
+from ledger.producers.ingest.held import Held
 from ledger.producers.ingest.loading.attempt_loader import DIGESTS, AttemptLoader
 from ledger.producers.ingest.loading.table_loaders import Named
 from ledger.producers.ingest.rows import answer_keys, labels
@@ -16,7 +17,6 @@ from ledger.producers.ingest.rows.question_texts import given, wordings
 from ledger.producers.ingest.rows.same_answer import same_answer
 from ledger.producers.ingest.rows.values import Values
 from ledger.producers.ingest.writing import subjects
-from ledger.producers.ingest.writing.catalogue import Held
 from ledger.producers.ingest.writing.joins import Match
 from ledger.producers.ingest.writing.run_writer import RunWriter
 from ledger.schemas.evidence import SOURCE_GRADER, Generation, Item, Verdict, Vote
@@ -143,6 +143,9 @@ class GenerationLoader(AttemptLoader):
             template=values.template,
             extra=values.extra,
         )
+        if not (verdict or values.people or values.judge):
+            self.writer.add_soon(generation, subject, place)
+            return subject.key
         # Each judge's row repeats the answer that it is about.
         entry = self.writer.add(generation, (subject,), place, repeats=bool(values.judge))
         if verdict is not None:

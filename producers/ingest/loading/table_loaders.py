@@ -10,6 +10,7 @@ from ledger.errors import InputError
 from ledger.log.entry import Entry, RunEvent
 from ledger.producers.files import cells
 from ledger.producers.files.input_file import InputFile
+from ledger.producers.ingest.held import Held
 from ledger.producers.ingest.rows import answer_keys, labels, question_texts
 from ledger.producers.ingest.rows.answer_keys import Key, Keys, Options, accepted
 from ledger.producers.ingest.rows.item_rows import ItemRows
@@ -18,7 +19,6 @@ from ledger.producers.ingest.rows.row_ids import RowIds
 from ledger.producers.ingest.rows.sheet import Sheet, bad_cell
 from ledger.producers.ingest.rows.values import Values
 from ledger.producers.ingest.writing import joins, subjects
-from ledger.producers.ingest.writing.catalogue import Held
 from ledger.producers.ingest.writing.job import Job
 from ledger.producers.ingest.writing.joins import Join, Match
 from ledger.producers.ingest.writing.run_writer import Brought, RunWriter
@@ -165,7 +165,10 @@ class Loader(ABC):
 
     def subject(self, run: RunEvent, number: int, values: Values) -> Entry:
         """The selection or conversion that a row refers to."""
-        name = self.located(run, self.named(self.sheet, number, values, self.target.ids))
+        if values.question_id is None:
+            name = self.located(run, self.named(self.sheet, number, values, self.target.ids))
+        else:
+            name = values.question_id, values.task, values.language
         kind = subjects.question_kind(run)
         entry = subjects.find_slot(self.job, run, kind, name)
         if entry is None or entry.kind == "failure":
@@ -317,7 +320,8 @@ class ConversionLoader(Loader):
             tokens_out=values.tokens_out,
             extra=values.extra,
         )
-        return self.writer.conversion(conversion, selection, place).key
+        self.writer.conversion(conversion, selection, place)
+        return selection.key
 
 
 class AnnotationLoader(Loader):

@@ -154,6 +154,12 @@ class VerdictLoader(AttemptLoader):
         return ""
 
     def _generation(self, number: int, values: Values) -> Entry:
+        if type(values.question_id) is int and not (values.task or values.language):
+            usual = f"{values.question_id}:{values.attempt}"  # all that most rows say
+            if values.attempt is not None and values.key in (None, usual) and not values.question:
+                entry = self.job.tx.slot(self.answering, "generation", usual)
+                if entry and entry.kind == "generation":
+                    return entry
         row = self.named(self.sheet, number, values, self.target.ids)
         entry = self._answer(self.answering, row)
         if entry is None:

@@ -16,6 +16,8 @@ FIRST_POSITION: dict[Keys, int] = {"from-0": 0, "from-1": 1}
 
 MARKED_BY_SPACE = "white space alone marks the right option, which can give the answer away"
 
+_LETTERS = frozenset(ascii_uppercase)
+_NO_POSITION: dict[Keys, str | None] = dict.fromkeys(FIRST_POSITION)
 _MEANING: dict[Keys, str] = {
     "letter": "a letter",
     "text": "an option's text",
@@ -38,6 +40,8 @@ class Key(NamedTuple):
 
 
 def options_of(cell: Any) -> Options:
+    if type(cell) is list and set(map(type, cell)) == {str}:
+        return Options(cell)
     if cells.is_missing(cell):
         return Options()
     names = []
@@ -75,7 +79,14 @@ def letter_of(key: str, options: Options, reading: Keys) -> str | None:
 
 def letters_meant(key: str, options: Options) -> set[str]:
     """The options that a key names under any reading."""
-    return {letter for one in READINGS if (letter := as_read(key, options, one))}
+    return set(filter(None, _readings(key, options).values()))
+
+
+def _readings(key: str, options: Options) -> dict[Keys, str | None]:
+    if key in _LETTERS and not options.names:  # as most are; it is no position
+        letter = key if ord(key) - ord("A") < len(options.texts) else None
+        return {"letter": letter, "text": _by_text(key, options.texts), **_NO_POSITION}
+    return {one: as_read(key, options, one) for one in READINGS}
 
 
 def as_read(key: str, options: Options, reading: Keys) -> str | None:
@@ -93,7 +104,12 @@ def as_read(key: str, options: Options, reading: Keys) -> str | None:
 
 
 def _by_text(key: str, texts: Sequence[str]) -> str | None:
-    lettered, label = list(zip(ascii_uppercase, texts, strict=False)), cells.as_label(key)
+    lettered = list(zip(ascii_uppercase, texts, strict=False))
+    if key in _LETTERS:  # which no longer text can equal
+        lettered = [pair for pair in lettered if len(pair[1].strip()) <= len("a.")]
+    if not lettered:
+        return None
+    label = cells.as_label(key)
     same = [letter for letter, text in lettered if text == key]
     if same := same or [letter for letter, text in lettered if cells.as_label(text) == label]:
         return same[0]
@@ -111,7 +127,7 @@ def reading_of(keys: Iterable[Key], usual: Keys | None = None) -> Keys:
     for key in keys:
         if key.text.strip() in key.options.names:
             continue  # the row itself says which option has this name
-        found = {one: as_read(key.text, key.options, one) for one in READINGS}
+        found = _readings(key.text, key.options)
         if not any(found.values()):
             continue  # no reading helps, and its own row says so
         pure = {one for one in pure if found[one]}
@@ -160,6 +176,8 @@ def not_a_key(options: Options, reading: Keys | None) -> ValueError:
 
 def is_marked_by_space(options: Sequence[str], answer: str) -> bool:
     """Whether the white space around the right option sets it apart from all the others."""
+    if list(map(str.strip, options)) == options:
+        return False
     edges = [
         (text[: len(text) - len(text.lstrip())], text[len(text.rstrip()) :]) for text in options
     ]

@@ -16,6 +16,7 @@ from ledger.producers.ingest.rows.question_texts import folded, given
 from ledger.producers.ingest.rows.row_ids import RowIds
 from ledger.producers.ingest.rows.sheet import Sheet, bad_cell
 from ledger.producers.ingest.rows.values import Values
+from ledger.producers.ingest.spilling import SpillingDict
 from ledger.schemas.base import Json
 from ledger.schemas.evidence import Item
 
@@ -52,7 +53,7 @@ class ItemRows:
         self._sheet, self._ids = sheet, ids
         self._chosen = answer_keys.chosen_reading(keys)
         self._categories = Spellings(sheet, "category", sheet.survey["category"])
-        self._seen: dict[int, int | str] = {}
+        self._seen = SpillingDict[int, int | str]()
         # For each reading, the first pred that fits no other.
         self._telling_preds: dict[Keys, Key] = {}
 

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from ledger.producers.files.cells import normal_name
+from ledger.producers.ingest.held import Held
 from ledger.producers.ingest.rows import answer_keys
 from ledger.producers.ingest.rows.same_answer import same_answer
 from ledger.producers.ingest.rows.values import Values
-from ledger.producers.ingest.writing.catalogue import Held
 
 # Unknown columns that hold what a model was asked, in a form of their own.
-_ASKING = re.compile(
+_PROMPT_COLUMN = re.compile(
     r"turns|messages|conversations?|inputs|text|sentence|(user|full|raw|formatted|original)_"
     r"(prompt|input|message|query|question)|(input|query)_text|question_content"
 )
@@ -79,12 +79,12 @@ def options_in(values: Values) -> list[str]:
 def agrees(held: Held, values: Values) -> bool:
     """Whether nothing in a row speaks against its being about this question."""
     known = wordings(held)
-    if not same_options(held, options_in(values)):
+    if values.options is not None and not same_options(held, options_in(values)):
         return False
     if known and (question := given(values.question)):
         return _is_one_of(question, known)
     prompt = given(values.prompt)
-    return not (known and prompt) or any(_quotes(prompt or "", k) for k in known)
+    return not (known and prompt) or prompt in known or any(_quotes(prompt or "", k) for k in known)
 
 
 def column_against(held: Held, values: Values) -> str | None:
@@ -92,13 +92,13 @@ def column_against(held: Held, values: Values) -> str | None:
     category, known = held.item and held.item.category, wordings(held)
     if category and values.category and normal_name(category) != normal_name(values.category):
         return values.columns["category"]
-    asking = {
+    prompts = {
         column: cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False)
         for column, cell in (values.extra or {}).items()
-        if known and cell and _ASKING.fullmatch(normal_name(column))
+        if known and cell and _PROMPT_COLUMN.fullmatch(normal_name(column))
     }
-    quoted = any(_quotes(prompt, text) for prompt in asking.values() for text in known)
-    return None if quoted else next(iter(asking), None)
+    quoted = any(_quotes(prompt, text) for prompt in prompts.values() for text in known)
+    return None if quoted else next(iter(prompts), None)
 
 
 def is_as_asked(held: Held, values: Values) -> bool:

@@ -7,6 +7,7 @@ from ledger.errors import InputError
 from ledger.producers.files.input_file import InputFile
 from ledger.producers.ingest.rows.sheet import Sheet
 from ledger.producers.ingest.rows.values import Values
+from ledger.producers.ingest.spilling import SpillingDict
 
 _SPLITS = "train|test|validation|valid|val|dev"
 _SHARD = re.compile(r"(.+?)-\d{5}(?:-of-\d{5})?(?:-[0-9a-f]+)?")
@@ -43,9 +44,9 @@ class RowIds:
     def __init__(self, *, several_files: bool, quiet: bool = False) -> None:
         self._several_files, self._quiet = several_files, quiet
         self._rows: Counter[str | None] = Counter()
-        self._by_text: dict[int, int | str] = {}
+        self._by_text = SpillingDict[int, int | str]()
         self.matched: set[tuple[object, ...]] = set()
-        self._attempts: Counter[tuple[str, str | None]] = Counter()
+        self._attempts = SpillingDict[tuple[str, str | None], int]()
 
     def of(
         self, sheet: Sheet, number: int, values: Values, subject: str | None, *, keyed: bool = False
@@ -72,14 +73,14 @@ class RowIds:
         content = hash((text, subject, str(values.options)))
         repeats = "attempt" in sheet.fields or "attempt" in sheet.by_row_order
         repeats = bool(values.attempt or (text and (repeats or "judge" in sheet.fields)))
-        if repeats and content in self._by_text:
-            return self._by_text[content]
+        if repeats and (known := self._by_text.get(content)):
+            return known
         if subject is None and self._several_files:
             subject = _SHARD.sub(r"\1", sheet.file.path.stem)
         self._rows[subject] += 1
         row = self._rows[subject]
-        self._by_text[content] = row if subject is None else f"{subject}/{row}"
-        return self._by_text[content]
+        self._by_text[content] = name = row if subject is None else f"{subject}/{row}"
+        return name
 
     def attempt(self, sheet: Sheet, number: int, values: Values, question: str) -> int:
         """The attempt of a row whose table has no column for it, or whose cell is empty."""
@@ -92,8 +93,9 @@ class RowIds:
         if not labelled and "attempt" not in sheet.by_row_order:
             return 0
         slot = (question, values.judge)
-        self._attempts[slot] += 1
-        if self._attempts[slot] == 2 and not (self._quiet or "attempt" in sheet.by_row_order):
+        attempt = self._attempts.get(slot) or 0
+        self._attempts[slot] = attempt + 1
+        if attempt == 1 and not (self._quiet or "attempt" in sheet.by_row_order):
             message = "rows with the same id are numbered as attempts, in order"
             sheet.file.warn(message, sheet.place(number))
-        return self._attempts[slot] - 1
+        return attempt

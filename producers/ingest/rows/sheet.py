@@ -13,7 +13,7 @@ import msgspec
 from ledger.errors import InputError
 from ledger.producers.files.cells import normal_name
 from ledger.producers.files.json_values import decode_json
-from ledger.producers.files.table import Row, Table
+from ledger.producers.files.table import BLOCK_ROWS, Block, Row, Table, in_blocks
 from ledger.producers.ingest.rows import columns, printed_lists, response_lists, rival_columns
 from ledger.producers.ingest.rows.columns import FIELDS, ROW_ORDER, Field, Kind
 from ledger.producers.ingest.rows.values import Values
@@ -28,9 +28,7 @@ _MEASURES = frozenset(
 )
 _KEPT_BYTES = 48_000_000
 _KEPT_ROWS = 50_000
-_BLOCK_ROWS = 256
 _PLANS = 1024
-# Not "password" or "secret": some benchmarks are about those.
 
 
 @dataclass(frozen=True)
@@ -70,16 +68,16 @@ class Sheet:
         if self._kept is not None:
             return iter(self._kept)
         quiet, self._warned = self._warned, True
-        return self._read(self.table.rows(quiet=quiet))
+        return self._read(self.table.blocks(quiet=quiet))
 
     def ahead(self) -> Iterator[tuple[int, Values]]:
         """A look at the rows that leaves the warnings to the real reading."""
-        return self._read(self.table.rows(quiet=True)) if self._kept is None else iter(self._kept)
+        return self._read(self.table.blocks(quiet=True)) if self._kept is None else iter(self._kept)
 
     @cached_property
     def sample(self) -> list[Values]:
         rows = itertools.islice(self.table.rows(quiet=True), SAMPLE_ROWS)
-        return [values for _, values in self._read(rows)]
+        return [values for _, values in self._read(in_blocks(rows))]
 
     @cached_property
     def survey(self) -> dict[str, Counter[Any]]:
@@ -90,7 +88,7 @@ class Sheet:
             return counts
         kept: list[tuple[int, Values]] | None = []
         rows, size = iter(self), 0
-        while block := list(itertools.islice(rows, _BLOCK_ROWS)):
+        while block := list(itertools.islice(rows, BLOCK_ROWS)):
             for name in present:
                 counts[name].update(getattr(values, name) for _, values in block)
                 del counts[name][None]
@@ -117,16 +115,23 @@ class Sheet:
         roles |= dict.fromkeys(plan.people, "verdict")
         return roles | {column: field for field, column in self.fields.items()}
 
-    def _read(self, rows: Iterator[tuple[int, Row]]) -> Iterator[tuple[int, Values]]:
+    def _read(self, blocks: Iterator[Block]) -> Iterator[tuple[int, Values]]:
         """Rows are read a block at a time and column by column, which keeps the loops in C."""
-        while block := list(itertools.islice(rows, _BLOCK_ROWS)):
-            numbers, records = zip(*block, strict=True)
+        return itertools.chain.from_iterable(
+            itertools.starmap(self._read_alike, self._alike(blocks))
+        )
+
+    def _alike(
+        self, blocks: Iterator[Block]
+    ) -> Iterator[tuple[tuple[str, ...], Sequence[int], Sequence[Row]]]:
+        """Each stretch of rows that have the same columns, after those."""
+        for numbers, records in blocks:
             for column in self._lists:
-                records = tuple(r | {column: printed_lists.read(r.get(column))} for r in records)
+                records = [r | {column: printed_lists.read(r.get(column))} for r in records]
             start = 0
             for names, alike in itertools.groupby(map(tuple, records)):
                 part = slice(start, start := start + len(list(alike)))
-                yield from self._read_alike(names, numbers[part], records[part])
+                yield names, numbers[part], records[part]
 
     def _read_alike(
         self, names: tuple[str, ...], numbers: Sequence[int], rows: Sequence[Row]
@@ -180,8 +185,10 @@ class Sheet:
     def _parsed(
         self, field: Field, column: str, cells: Sequence[Any], numbers: Sequence[int]
     ) -> Iterable[Any]:
+        if field.parse is None:
+            return cells
         types = set(map(type, cells)) - {type(None)}
-        if field.parse is None or types <= {field.clean}:
+        if types <= {field.clean}:
             return cells
         cell = None
         try:
@@ -194,6 +201,8 @@ class Sheet:
         except ValueError as error:
             at = next(at for at, one in enumerate(cells) if one is cell)
             raise bad_cell(self.place(numbers[at]), column, cell, error) from None
+        if len(distinct) == 1:
+            return [*distinct.values()] * len(cells)
         return map(distinct.__getitem__, cells)
 
     def _extra(self, plan: _Plan, number: int, row: Row) -> Json | None:

@@ -1,33 +1,13 @@
 """The questions of a run, read from the store only as far as an import asks for them."""
 
 from collections.abc import Iterator
-from functools import cached_property
-
-from msgspec import Struct
 
 from ledger.log.entry import Entry, RunEvent
-from ledger.log.reader import Stored
 from ledger.log.transaction import Transaction
-from ledger.schemas.base import Json
-from ledger.schemas.evidence import Conversion, Item, Selection
+from ledger.producers.ingest.held import Held
+from ledger.schemas.evidence import Selection
 
-# Past this many questions, reading the run from end to end is cheaper than finding each.
-_SINGLE_READS = 256
-
-
-class Held(Struct, gc=False):
-    """A question as the ledger has it. `entry` is its selection or conversion.
-
-    `item` is None if it was erased, and so is `conversion`, or if the run converts nothing.
-    """
-
-    entry: Entry
-    item_entry: Entry
-    item: Item | None
-    extra: Json
-    conversion: Conversion | None = None
-    cluster: str | None = None
-    amends: bool = False
+QUESTIONS_HELD = 20_000
 
 
 class Catalogue:
@@ -44,6 +24,8 @@ class Catalogue:
             return None
         held = self._held.get(key)
         if held is None or held.entry.id != entry.id:
+            if len(self._held) >= QUESTIONS_HELD:
+                self._held.clear()
             held = self._held[key] = self._load(entry)
         return held
 
@@ -55,31 +37,15 @@ class Catalogue:
                 yield held
 
     def _load(self, entry: Entry) -> Held:
-        event, conversion = self._read(entry), None
+        event, conversion = self._tx.read(entry), None
         if self.kind == "conversion":
             selection = self._tx.slot(self._source, "selection", entry.key)
             assert selection is not None
-            event, conversion = self._read(selection), event.data
-        item_entry = self._tx.slot(None, "item", event.envelope.inputs[0])
+            event, conversion = self._tx.read(selection), event.data
+        item_entry = self._tx.item(event.envelope.inputs[0], near=event.position - 1)
         assert item_entry is not None
-        item = self._read(item_entry)
+        item = self._tx.read(item_entry)
         item_entry.key = item.envelope.key
         given = event.data or Selection()
         extra = given.extra or {}
         return Held(entry, item_entry, item.data, extra, conversion, given.cluster, given.amends)
-
-    def _read(self, entry: Entry) -> Stored:
-        if len(self._held) > _SINGLE_READS and (event := self._events.get(entry.id)):
-            return event
-        return self._tx.read(entry)
-
-    @cached_property
-    def _events(self) -> dict[str, Stored]:
-        events = {
-            event.id: event
-            for run, kind in dict.fromkeys([(self._source, "selection"), (self.run, self.kind)])
-            for event in self._tx.events(run, [kind], newest=False)
-        }
-        wanted = {event.envelope.inputs[0] for event in events.values()}
-        items = self._tx.events(None, ["item"], newest=False)
-        return events | {event.id: event for event in items if event.id in wanted}

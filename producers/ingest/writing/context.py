@@ -1,5 +1,6 @@
 """What every writer of one `record` shares: the ledger as it stands, options and notices."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -24,6 +25,13 @@ class Context:
         self.start = tx.size
         self._findings: list[str] = []
         self._catalogues: dict[str, Catalogue] = {}
+        self.waiting: Callable[[], None] | None = None
+
+    def catch_up(self) -> None:
+        """Write what `RunWriter.add_soon` still holds. Any other event must wait for that."""
+        if write := self.waiting:
+            self.waiting = None
+            write()
 
     def warn(self, message: str, place: str | None = None) -> None:
         self.notices.add(message, place)

@@ -56,6 +56,7 @@ class Job(Context):
 
     def fact(self, data: Data, inputs: tuple[Entry, ...] = ()) -> Entry:
         """An event that belongs to no run, such as an instrument. It is stored once."""
+        self.catch_up()
         return self.tx.append(data, inputs=inputs)
 
     def source(self, file: InputFile) -> Entry:
@@ -83,6 +84,7 @@ class Job(Context):
         Its sources and `run.started` are written with its first new event, if one comes, unless
         the caller has `started` it in an earlier transaction.
         """
+        self.catch_up()
         held = self.tx.runs.get(plan.name)
         plan = self.tx.filtered(self._as_declared(replace(plan, imported=True), held, files))
         of_set = None
@@ -209,7 +211,7 @@ class Job(Context):
         for kind in ("generation", "verdict", "citation"):
             slots = self.tx.slots(run, kind).values()
             old = (e for e in slots if e.position < self.start and e.live)
-            if left := [e.key for e in old if e.position not in self.replacements.given_again]:
+            if left := [e.key for e in old if not self.replacements.given_again[e.position]]:
                 raise ConflictError(
                     f"an earlier version recorded these files as the run {run.key!r}, with "
                     f"{len(left):,} {kind}{'s' * (len(left) > 1)} that this version does not read "

@@ -32,7 +32,7 @@ class Replacements:
     def __init__(self, context: Context) -> None:
         self._context = context
         self.amended: dict[int, Amendment] = {}
-        self.given_again: set[int] = set()
+        self.given_again = bytearray(context.start)  # by position
         self.old_errata: list[Entry] = []  # on keys that were amended
         self._replaced: dict[int, Entry] = {}
 
@@ -51,7 +51,7 @@ class Replacements:
         for erratum in self.old_errata:
             context.tx.append(Retraction("its key was amended"), inputs=(erratum,))
         for entry in self._outdated():
-            if entry.position in self.given_again:
+            if self.given_again[entry.position]:
                 context.warn("a key changed, and some verdicts on it did not. They stand as given")
             elif entry.position not in self._replaced:
                 by_run[entry.run].append(entry)

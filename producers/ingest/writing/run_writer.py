@@ -9,8 +9,9 @@ from msgspec.structs import replace
 
 from ledger.errors import ConflictError, InputError
 from ledger.log.entry import Entry, RunEvent
+from ledger.producers.ingest.held import Held
+from ledger.producers.ingest.spilling import SpillingDict
 from ledger.producers.ingest.writing import corrections
-from ledger.producers.ingest.writing.catalogue import Held
 from ledger.producers.ingest.writing.context import Context
 from ledger.producers.ingest.writing.replacements import Amendment, Replacements
 from ledger.producers.ingest.writing.report import RecordedRun
@@ -18,6 +19,7 @@ from ledger.schemas.base import Data, Json, question_key
 from ledger.schemas.evidence import Annotation, Conversion, Item, Selection, Verdict
 
 _REVIVABLE = ("superseded", "retracted")
+_QUEUED = 256
 
 
 class Brought(Struct, gc=False):
@@ -47,7 +49,8 @@ class RunWriter:
         self.added: Counter[str] = Counter()
         self._unchanged: Counter[str] = Counter()
         self.superseded: Counter[str] = Counter()
-        self._brought: dict[str, tuple[int, Brought]] = {}
+        self._brought = SpillingDict[str, tuple[int, Brought]]()
+        self._queue: list[tuple[Data, Entry, str]] = []
 
     @property
     def holder(self) -> RunEvent:
@@ -70,6 +73,7 @@ class RunWriter:
         `extends` says that `data` only adds to what the slot holds, so it needs no --supersede.
         """
         tx = self._tx
+        self._context.catch_up()
         size = tx.batches.size
         try:
             entry = tx.append(data, run=self.run, inputs=inputs, key=key, supersede=extends)
@@ -93,12 +97,30 @@ class RunWriter:
                 self._context.warn(f"the same {data.kind} again is recorded once", place)
         else:
             self._unchanged[data.kind] += 1
-            self._replacements.given_again.add(entry.position)
+            self._replacements.given_again[entry.position] = True
             if not entry.live:
                 how = "" if entry.status == "erased" else " without --supersede"
                 message = f"this {data.kind} was {entry.status} and is not revived{how}"
                 self._context.warn(message, place)
         return entry
+
+    def add_soon(self, data: Data, subject: Entry, place: str) -> None:
+        """As `add`, by the next `catch_up` of the context. Many together cost less."""
+        queue = self._queue
+        if not queue or len(queue) >= _QUEUED or type(data) is not type(queue[0][0]):
+            self._context.catch_up()
+            self._context.waiting, queue = self._write_queue, self._queue
+        queue.append((data, subject, place))
+
+    def _write_queue(self) -> None:
+        queue, self._queue = self._queue, []
+        data, subjects, _ = zip(*queue, strict=True)
+        live = all(subject.status == "live" for subject in subjects)
+        if live and len(queue) > 1 and self._tx.append_new(data, self.run, subjects):
+            self.added[data[0].kind] += len(queue)
+            return
+        for each, subject, place in queue:
+            self.add(each, (subject,), place)
 
     def question(
         self,
@@ -116,14 +138,15 @@ class RunWriter:
             return self.questions.question(item, extra, place, key, cluster)
         key = key or question_key(item.question_id)
         content = hash((repr(extra or None), *_hashable(item)))
-        if key in self._brought and self._brought[key][0] == content:
-            return self._brought[key][1]
-        if key in self._brought:
+        if before := self._brought.get(key):
+            if before[0] == content:
+                return before[1]
             raise InputError(
                 f"{place}: question {key} differs from an earlier row with the same id. Name a "
                 "column of unique ids with --map question_id=COLUMN, or have the rows numbered "
                 "with --map 'question_id=#'."
             )
+        self._context.catch_up()
         held, selection = self._standing(key), Selection(extra or None, cluster)
         old = held.item if held and held.item_entry.live else None
         if held and old and (old.question, old.options) == (item.question, item.options):
@@ -133,11 +156,12 @@ class RunWriter:
         self._brought[key] = content, brought
         return brought
 
-    def conversion(self, data: Conversion, selection: Entry, place: str) -> Entry:
+    def conversion(self, data: Conversion, selection: Entry, place: str) -> None:
         held = self._standing(selection.key)
         old = held.conversion if held else None
         if not (held and old) or _as_asked(old) != _as_asked(data):
-            return self.add(data, (selection,), place)
+            self.add_soon(data, selection, place)
+            return
         erratum = self._erratum(held, corrections.of_conversion(old, data))
         if erratum is not None:
             data = replace(data, reference_answer=old.reference_answer)
@@ -146,11 +170,13 @@ class RunWriter:
             self._note(held, [], rekeyed=old.reference_answer != data.reference_answer)
         if erratum is not None:
             self._correct(erratum, entry, selection.key, place)
-        return entry
 
     def _standing(self, key: str) -> Held | None:
         """The question that an earlier command left in a slot, if it is live."""
-        held = None if self.new else self._context.catalogue(self.run).get(key)
+        if self.new:
+            return None
+        self._context.catch_up()
+        held = self._context.catalogue(self.run).get(key)
         return (
             held if held and held.entry.live and held.entry.position < self._context.start else None
         )

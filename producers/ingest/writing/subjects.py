@@ -4,11 +4,9 @@ from collections.abc import Iterator, Set
 
 from ledger.errors import InputError
 from ledger.log.entry import Entry, RunEvent
+from ledger.producers.ingest.batches import Name as Name
 from ledger.producers.ingest.writing.job import Job
 from ledger.schemas.base import escape, question_key
-
-# A question as a row names it: id, task and language.
-Name = tuple[int | str, str | None, str | None]
 
 
 def possible_keys(name: Name) -> Iterator[str]:

@@ -20,6 +20,7 @@ class Outgoing:
             WHERE position < stop
         """
         log.create(self._table, f"SELECT position, false AS is_new FROM ({self.public})")
+        self._count: int = log.value(f"SELECT count(*) FROM {self._table}")
         self.all = f"SELECT position FROM {self._table}"
         self.new = f"{self.all} WHERE is_new"
         self._facts: dict[int, bool] | None = None
@@ -27,14 +28,17 @@ class Outgoing:
     def take(self, positions: str, *parameters: object) -> bool:
         """Add some events, and every earlier one that they name. Says whether any was new."""
         log, step, any_new = self._log, f"{self._table}_step", False
-        while True:
+        while self._count < log.size:
             fresh = f"SELECT DISTINCT position FROM ({positions})"
             fresh += f" ANTI JOIN {self._table} USING (position)"
             log.create(step, f"{fresh} WHERE position IS NOT NULL", *parameters)
-            if not log.value(f"INSERT INTO {self._table} SELECT position, true FROM {step}"):
-                return any_new
+            if not (
+                added := log.value(f"INSERT INTO {self._table} SELECT position, true FROM {step}")
+            ):
+                break
             positions, parameters = named_by(f"FROM {step}"), ()
-            any_new, self._facts = True, None
+            any_new, self._facts, self._count = True, None, self._count + added
+        return any_new
 
     def take_facts(self, facts: Iterable[Entry]) -> None:
         if wanted := [fact.position for fact in facts if not self.has(fact)]:

@@ -3,29 +3,26 @@
 The log never alters a question or a response, and an older ledger was not filtered at all.
 """
 
-import re
-import sys
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain
 from shlex import quote
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from ledger.errors import InputError
 from ledger.log import codec
 from ledger.log.entry import ERASABLE, Entry, RunEvent
-from ledger.log.key_shapes import KEY_CUE, find_keys, kind_of_key
+from ledger.log.key_shapes import find_keys, kind_of_key
 from ledger.log.reader import Reader
 from ledger.log.relations import Relations
+from ledger.log.relations.jobs import meanwhile
+from ledger.log.relations.task import Task
 from ledger.log.run_names import known_as, named_after, without_run_names
-from ledger.log.secret_filter import LABELS, SecretFilter, public_name
-from ledger.log.secret_values import cues
+from ledger.log.secret_filter import SecretFilter, public_name
 from ledger.schemas.base import unescape
 from ledger.schemas.calibration import Gate
-from ledger.schemas.evidence import Generation, Verdict
 from ledger.schemas.runs import Run, RunFinished
 from ledger.scoring.question_sets import bringers, question_set
 
@@ -33,8 +30,8 @@ _LISTED = 20
 _NAMED_AFTER = "the name of a private run in its own"
 # Of the first two kinds, only lines with a cue are filtered. The filter has no say in the third.
 _NEW = """
-SELECT position, kind NOT IN ('generation', 'verdict', 'item') AS filtered
-FROM events WHERE position >= ? AND has_data
+SELECT position, position IN (FROM cued) AS cued FROM events
+WHERE position >= ? AND has_data AND (cued OR kind NOT IN ('generation', 'verdict', 'item'))
 """
 
 
@@ -46,12 +43,29 @@ class _Finding(NamedTuple):
     in_text: bool
 
 
-def refuse_secrets(working: Reader, public: Relations, start: int, allowed: Sequence[str]) -> None:
-    """`public` is new from `start` on. `allowed` has names of runs and starts of event ids."""
+@contextmanager
+def refusing_secrets(
+    working: Reader, public: Relations, start: int, allowed: Sequence[str]
+) -> Iterator[None]:
+    """The workers search until the end of the block.
+
+    `public` is new, and was read with its cues, from `start` on. `allowed` has names of runs
+    and starts of event ids.
+    """
     runs = [public.runs[name] for name in allowed if name in public.runs]
     events = {_event(working, name) for name in allowed if name not in working.runs}
     private = working.every_run_name().difference(public.runs)
-    found = [each for each in _findings(public, start, private) if each.entry.id not in events]
+
+    def finish() -> None:
+        found = _findings(public, start, private, chain(*jobs.results()))
+        _refuse(public, start, [each for each in found if each.entry.id not in events], runs)
+
+    with public.begin(_in_lines, _NEW, start) as jobs, meanwhile(finish):
+        yield
+
+
+def _refuse(public: Relations, start: int, found: list[_Finding], runs: list[RunEvent]) -> None:
+    """In `runs`, questions and responses may hold anything."""
     homes = _homes(public, [each.entry for each in found])
     free = {*runs, *(question_set(public, run) for run in runs)}
     found = [f for f in found if not (f.in_text and free.intersection(homes[f.entry.position]))]
@@ -74,9 +88,10 @@ def _event(working: Reader, name: str) -> str:
         raise InputError(f"--allow-secret takes an event or a run: {error}") from None
 
 
-def _findings(public: Relations, start: int, private_runs: set[str]) -> list[_Finding]:
-    lines = public.map_lines(_in_lines, _NEW, start)
-    found = {at: (what, in_text) for some in lines for at, what, in_text in some}
+def _findings(
+    public: Relations, start: int, private_runs: set[str], in_lines: Iterable[tuple[int, str, bool]]
+) -> list[_Finding]:
+    found = {at: (what, in_text) for at, what, in_text in in_lines}
     names = (*private_runs, *public.runs)
     for run in (run for run in public.every(Run) if run.position >= start):
         if public_name(run.key) != run.key:
@@ -90,38 +105,17 @@ def _findings(public: Relations, start: int, private_runs: set[str]) -> list[_Fi
     return [_Finding(entry, *found[entry.position]) for entry in entries]
 
 
-def _in_lines(rows: Any, block: bytes, first: int) -> list[tuple[int, str, bool]]:
-    """Arrow searches for cues with RE2, in one pass over the bytes."""
-    ends = pa.py_buffer(b"\0" * 4 + len(block).to_bytes(4, sys.byteorder))
-    whole = pa.Array.from_buffers(pa.binary(), 1, [None, ends, pa.py_buffer(block)])
-    lines = pc.split_pattern(whole, "\n").flatten().take(pc.subtract(rows["position"], first))
-    cued = pc.match_substring_regex(lines, _cue())
-    read = pa.table([rows["position"], cued, lines], ["position", "cued", "line"])
-    columns = read.filter(pc.or_(cued, rows["filtered"])).to_pydict()
-    envelopes, datas = codec.decode_events(b"".join(line + b"\n" for line in columns["line"]))
+def _in_lines(task: Task) -> list[tuple[int, str, bool]]:
+    positions, cued = (task.rows[name].to_pylist() for name in ("position", "cued"))
     secrets, found = SecretFilter(), []
-    for at, has_cue, event, data in zip(*[*columns.values()][:2], envelopes, datas, strict=True):
+    for at, has_cue, event, data in zip(
+        positions, cued, *codec.decode_events(task.lines()), strict=True
+    ):
         if secrets(data) is not data:
             found.append((at, " and ".join(secrets.removed()), False))
         elif has_cue and (what := _key_in({"id": event.key, **msgspec.to_builtins(data)})):
             found.append((at, what, True))
     return found
-
-
-@cache
-def _cue() -> str:
-    """What a line matches if it has a key's shape, or if the filter would change it."""
-    labels = "|".join({*LABELS[Generation], *LABELS[Verdict]})
-    label, column = ("|".join(map(_literal, cues(mode))) for mode in ("setting", "column"))
-    # Names such as prompt_tokens and tokens_in, and the envelope's "key", are in most lines.
-    column = column.replace("token", r'token(?:[^s_]|s[^"_]|s":[^0-9n]|_[^i])')
-    column = column.replace("key", r'(?:[^"]key|key[^"])')
-    return rf'{KEY_CUE}|"(?:{labels})":"(?:[^"\\]|\\.)*(?i:{label})|"extra":.*(?i:{column})'
-
-
-def _literal(text: str) -> str:
-    """RE2 reads bytes as Latin-1 here, so a letter outside ASCII stands for any bytes."""
-    return "".join(re.escape(c) if c.isascii() else ".{2,4}" for c in text)
 
 
 def _key_in(fields: dict[str, object]) -> str | None:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache
 from itertools import combinations
 
 from ledger.releases.metrics import statistics
@@ -68,15 +67,20 @@ def _seen(votes: list[list[int]] | None) -> tuple[Votes, ...]:
 
 def _figures(panel: Panel, group: Group[tuple[Votes, ...]]) -> Iterator[Figure]:
     size = len(panel.judges)
-    labels_of = cache(lambda votes: votes.labels(size))
-    clusters: list[Cluster] = [
-        ([(labels_of(votes), count) for question, count in members for votes in question], times)
-        for members, times in group.clusters.items()
-    ]
-    patterns: Counter[Labels] = Counter()
+    times: Counter[Votes] = Counter()
     for question, count in group.rows.items():
         for votes in question:
-            patterns[labels_of(votes)] += count
+            times[votes] += count
+    # Clusters know their votes by number, which is much faster to look up.
+    numbers = {votes: number for number, votes in enumerate(times)}
+    labelled = [votes.labels(size) for votes in times]
+    clusters: list[Cluster] = [
+        ([(numbers[votes], count) for question, count in members for votes in question], alike)
+        for members, alike in group.clusters.items()
+    ]
+    patterns: Counter[Labels] = Counter()
+    for labels, count in zip(labelled, times.values(), strict=True):
+        patterns[labels] += count
     planned = patterns.total()
 
     def figure(
@@ -101,7 +105,7 @@ def _figures(panel: Panel, group: Group[tuple[Votes, ...]]) -> Iterator[Figure]:
         if metric != "unanimity":
             view = _two_way if metric.endswith("binary") else tuple
             least = 2 if metric == "krippendorff_alpha" else size
-            seen = {labels: view(labels) for labels in patterns}
+            seen = dict(enumerate(map(view, labelled)))
             spread = agreement_spread(result.value, clusters, seen, least_labels=least)
         elif result.exact is not None:
             detail = {"unanimous": int(result.exact * result.n)}
@@ -109,10 +113,10 @@ def _figures(panel: Panel, group: Group[tuple[Votes, ...]]) -> Iterator[Figure]:
     if size > SEATS_IN_PATTERN:  # as when a crowd shares out the work
         return
     for (first, judge), (second, other) in combinations(enumerate(panel.judges), 2):
-        seen = {labels: (labels[first], labels[second]) for labels in patterns}
+        seen = dict(enumerate((labels[first], labels[second]) for labels in labelled))
         pairs: Counter[Labels] = Counter()
         for labels, count in patterns.items():
-            pairs[seen[labels]] += count
+            pairs[labels[first], labels[second]] += count
         kappa, binary = statistics.cohens_kappa(pairs), statistics.cohens_kappa(_binary(pairs))
         spread = agreement_spread(kappa.value, clusters, seen, least_labels=2, by_rater=True)
         two_way = {"binary": binary.value}

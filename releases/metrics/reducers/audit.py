@@ -11,6 +11,7 @@ from ledger.releases.metrics.statistics import proportion
 from ledger.schemas.base import Json
 from ledger.schemas.figures import Figure
 from ledger.scoring.evidence import Evidence
+from ledger.scoring.formats import rules_of
 
 NAME = "audit@2"
 
@@ -37,7 +38,7 @@ def reduce(evidence: Evidence, parameters: Json) -> Reduction:
             for stratum in strata if len(strata) > 1 else ():
                 members = [row for row in rows if row.stratum == stratum]
                 figures.append(_rate(metric, run, by | {"stratum": stratum}, audit, members))
-        if evidence.format > 1:
+        if rules_of(evidence.log).reports_on_labellers:
             figures += agreement_among(audit, run=run.key, grader=None, by=by)
         read += audit.read
     return Reduction(read, figures)

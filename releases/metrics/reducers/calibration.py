@@ -143,8 +143,8 @@ def _agreement(
     if detail["weighted"]:
         detail["weighted_confusion"] = {cell: float(weights[pair]) for pair, cell in _CELLS.items()}
     named: Json = {"run": panel.run.key, "grader": panel.grader, "by": by}
-    brief = {"reference": reference.name}
-    for metric, about in (("scotts_pi", detail), ("cohens_kappa", brief)):
+    reference_only = {"reference": reference.name}
+    for metric, about in (("scotts_pi", detail), ("cohens_kappa", reference_only)):
         result = getattr(statistics, metric)(weights)
         spread = agreement_spread(
             result.value,
@@ -168,7 +168,7 @@ def _agreement(
         own = [(all(p), name, w) for name, each in clusters.items() for p, w in each if p[side]]
         hits, names, shares = zip(*own, strict=True) if own else ((), (), ())
         share = statistics.proportion(hits, names, weights=shares)
-        yield figure_of(share, metric=metric, detail=brief, **named)
+        yield figure_of(share, metric=metric, detail=reference_only, **named)
 
 
 def _corrected(

@@ -15,6 +15,7 @@ from ledger.schemas.base import Json
 from ledger.schemas.evidence import ERROR_FAMILIES
 from ledger.schemas.figures import Figure
 from ledger.scoring.evidence import Evidence
+from ledger.scoring.formats import rules_of
 from ledger.scoring.relations.questions import ASKED
 from ledger.scoring.relations.splits import with_places
 from ledger.scoring.subgroups import PLACE, Group
@@ -54,7 +55,7 @@ WHERE offer.run = ?
 
 def plan(evidence: Evidence) -> list[Json]:
     log = evidence.log
-    labels = "FROM voices" if log.format > 1 else "FROM settled_annotations"
+    labels = "FROM voices" if rules_of(log).counts_annotators else "FROM settled_annotations"
     annotated = "annotation" in log.kinds and log.has(labels)
     metrics = ["label_error_rate"] if annotated else []
     metrics += ["label_suspects"] if suspects.polled_gradings(evidence) else []
@@ -69,7 +70,7 @@ def reduce(evidence: Evidence, parameters: Json) -> Reduction:
         return _suspects(evidence, run)
     name, groups = known_as(log.runs, run), evidence.groups(_LABELS, _label)[run.position]
     figures = [figure for group in groups if (figure := _error_rate(name, group))]
-    if log.format > 1:
+    if rules_of(log).reports_on_labellers:
         figures += [each for g in groups for each in _families(name, g)] + _conflicts(
             log, name, run
         )

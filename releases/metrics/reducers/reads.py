@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from hashlib import sha256
 from typing import Any, NamedTuple
 
+import pyarrow as pa
+
 from ledger.log.entry import Entry, Event
 from ledger.log.relations import Relations
 from ledger.log.relations.tree import raw_ids
@@ -100,20 +102,31 @@ def digests(log: Relations, reads: Sequence[Iterable[Read]]) -> list[Digest]:
     )
     hashes = [sha256() for _ in numbers]
     runs: list[set[int]] = [set() for _ in numbers]
-    for batch in log.batches(
-        f"SELECT digest, id, run FROM (SELECT DISTINCT * FROM ({read})) "
-        "JOIN events USING (position) WHERE status = 'live' ORDER BY digest, position"
-    ):
+    found = (
+        f"SELECT digest, position, id, run FROM ({log.staged(read)}) JOIN events USING (position)"
+    )
+    last = [-1] * len(numbers)
+    for batch in log.in_order(f"{found} WHERE status = 'live'", "digest, position"):
         start = 0
         for number, count in zip(*_counted(batch["digest"]), strict=True):
             own = batch[start : (start := start + count)]
-            hashes[number].update(raw_ids(own["id"]))
+            ids = own["id"].filter(_is_new(own["position"], last[number]))
+            last[number] = own["position"][-1].as_py()
+            hashes[number].update(raw_ids(ids))
             runs[number].update(own["run"].unique().drop_null().to_pylist())
     return [Digest(hashes[number].hexdigest(), runs[number]) for number in order]
 
 
 def _as_set(read: Iterable[Read]) -> frozenset[int | Events]:
     return frozenset(r.position if isinstance(r, Entry) else r for r in read if r is not None)
+
+
+def _is_new(positions: Any, last: int) -> Any:
+    """Which of a sorted array differ from the one before. DISTINCT would need memory for all."""
+    import pyarrow.compute as pc
+
+    before = pa.concat_arrays([pa.array([last], positions.type), positions[:-1]])
+    return pc.not_equal(positions, before)
 
 
 def _counted(numbers: Any) -> list[list[int]]:

@@ -16,6 +16,7 @@ from ledger.schemas.base import Json, unescape
 from ledger.schemas.citation import Citation, ClaimStatus
 from ledger.schemas.figures import Figure
 from ledger.scoring.evidence import Evidence
+from ledger.scoring.formats import rules_of
 from ledger.scoring.relations.panels import Panel
 
 NAME = "table_claims@2"
@@ -89,7 +90,7 @@ def _readings(
         for other in evidence.gradings:
             if other.run is not run and about.get("baseline", other.run.key) == other.run.key:
                 compared = evidence.paired(panel, other)
-                if compared.questions or evidence.format == 1:
+                if compared.questions or not rules_of(log).claims_need_shared_questions:
                     yield _Reading([panel, other], _resolved(log, evaluations(compared)))
         yield _Reading([panel], _resolved(log, evaluations(evidence.paired(panel, panel)), _is_own))
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from ledger.releases.metrics.statistics.quantiles import student_quantile
 
 Pattern = tuple[Hashable, ...]
-# A cluster's patterns with their weights, and how many clusters are like it.
-Cluster = tuple[Sequence[tuple[Pattern, float]], int]
+# A cluster's members with their weights, and how many clusters are like it.
+Cluster = tuple[Sequence[tuple[Hashable, float]], int]
 
 
 class Spread(NamedTuple):
@@ -26,20 +26,23 @@ def agreement_spread(
     least_labels: int,
     by_rater: bool = False,
 ) -> Spread:
-    """`seen` has each pattern as the coefficient sees it, which counts if it has `least_labels`.
+    """`seen` has the pattern that the coefficient sees in each member.
 
-    Cohen's κ takes chance `by_rater`.
+    One counts if it has `least_labels`. Cohen's κ takes chance `by_rater`.
 
     Where the raters never differ, or always, the data show no variance and there is no interval.
     """
     if value is None or abs(value) >= 1:
         return Spread()
     counted = {p: own for p, own in seen.items() if len(own) - own.count(None) >= least_labels}
-    weights: defaultdict[Pattern, float] = defaultdict(float)
+    totals = dict.fromkeys(seen, 0.0)
     for members, times in clusters:
-        for pattern, weight in members:
-            if pattern in counted:
-                weights[counted[pattern]] += weight * times
+        for member, weight in members:
+            totals[member] += weight * times
+    weights: defaultdict[Pattern, float] = defaultdict(float)
+    for member, pattern in counted.items():
+        if totals[member]:
+            weights[pattern] += totals[member]
     of_seen = _influences(value, weights, by_rater)
     influence = {pattern: of_seen[own] for pattern, own in counted.items() if own in of_seen}
     parts = (

@@ -315,3 +315,24 @@ def test_a_date_in_a_workbook_is_read_without_a_time(read):
     rows.append([2, datetime.datetime(2020, 1, 2, 3, 4)])
     found = [row["response"] for row in read("a.xlsx", as_workbook(rows=rows))]
     assert found == ["2020-01-02", "2020-01-02T03:04:00"]
+
+
+def test_a_repeated_key_is_found_whatever_the_texts_hold(read):
+    random = Random(0)
+
+    def text():
+        return "".join(random.choices(['"', ":", "\\", " ", "a", '":'], k=random.randrange(4)))
+
+    repeated = 0
+    for _ in range(600):
+        pairs = [(f"k{text()}", text()) for _ in range(random.randrange(1, 4))]
+        pairs += [(random.choice(pairs)[0], text())] * random.randrange(2)
+        colon = random.choice([":", ": ", ": ", " : "])
+        line = "{" + ", ".join(colon.join(map(json.dumps, pair)) for pair in pairs) + "}\n"
+        if len(dict(pairs)) == len(set(pairs)):  # a key may be repeated with its value
+            assert read("a.jsonl", '{"id": 1}\n' + line)[1] == dict(pairs)
+        else:
+            repeated += 1
+            with pytest.raises(InputError, match=r"line 2: the key .* occurs twice"):
+                read("a.jsonl", '{"id": 1}\n' + line)
+    assert 150 < repeated < 400

@@ -8,8 +8,8 @@ from ledger.errors import InputError
 from ledger.producers.files import cells
 from ledger.producers.files.input_file import InputFile
 from ledger.producers.files.tables import peek_columns, read_table
-from ledger.producers.ingest.loading.known_questions import item_columns
 from ledger.producers.ingest.rows import columns
+from ledger.producers.ingest.rows.choice_tables import item_columns
 
 # What the authors of MMLU-Redux worked out from the predictions, and what else holds a letter.
 _NO_MODEL = re.compile(

@@ -25,6 +25,8 @@ from ledger.schemas.publication import Publication, Span
 # Positions of the working log, or the line of an event that only the published log has.
 Part = range | bytes
 
+_IDS_AT_ONCE = 2**16
+
 
 class Published:
     """A published log as it stands. Grow it with `add`, and record that with `growth`."""
@@ -249,7 +251,8 @@ class Published:
     def _roots(self, sizes: Iterable[int]) -> dict[int, bytes]:
         tree, ids, roots = merkle.Frontier(), chain.from_iterable(self.ids()), {}
         for size in sorted(sizes):
-            tree.extend(merkle.leaves_of(list(islice(ids, size - tree.size))))
+            while some := list(islice(ids, min(size - tree.size, _IDS_AT_ONCE))):
+                tree.extend(merkle.leaves_of(some))
             roots[size] = tree.root()
         return roots
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from ledger.log.relations import Relations
 from ledger.schemas.evidence import Item
+from ledger.schemas.wording import tidy
 from ledger.scoring.relations.questions import Question
 
 Pair = tuple[int, int]
@@ -101,7 +102,7 @@ def _key(question: Question) -> Hashable:
 def _wording(question: Question) -> Hashable:
     """A question without text is like no item but its own."""
     item = question.item
-    return _tidy(item.question) or _options(item) or question.item_id
+    return tidy(item.question) or _options(item) or question.item_id
 
 
 def _content(question: Question) -> Hashable:
@@ -116,23 +117,19 @@ def _same(one: Question, other: Question) -> bool:
         return False
     a, b = one.item, other.item
     if a.options and b.options:
-        keys = [_tidy(item.option(item.answer)) for item in (a, b)]
+        keys = [tidy(item.option(item.answer)) for item in (a, b)]
         return _options(a) == _options(b) and (keys[0] == keys[1] or not all(keys))
     return not (_answers(a) and _answers(b) and _answers(a).isdisjoint(_answers(b)))
 
 
-def _tidy(text: str | None) -> str:
-    return " ".join((text or "").split())
-
-
 def _options(item: Item) -> tuple[str, ...]:
     """In any order, as a harness may shuffle them."""
-    return tuple(sorted(map(_tidy, item.options or ())))
+    return tuple(sorted(map(tidy, item.options or ())))
 
 
 def _answers(item: Item) -> set[str]:
     given = (item.answer, item.option(item.answer), item.reference_answer)
-    return {_tidy(text) for text in (*given, *(item.accepted_answers or ())) if text}
+    return {tidy(text) for text in (*given, *(item.accepted_answers or ())) if text}
 
 
 def _origin(question: Question) -> Hashable:
@@ -173,5 +170,5 @@ def _keyed_alike(one: Question, other: Question) -> bool:
         return False
     if source_id(one) is not None and source_id(other) is not None:
         return True
-    numbers = [n if _NUMBER.fullmatch(n := _tidy(i.reference_answer)) else None for i in (a, b)]
+    numbers = [n if _NUMBER.fullmatch(n := tidy(i.reference_answer)) else None for i in (a, b)]
     return all(x == y for x, y in ((a.answer, b.answer), numbers) if x and y)

@@ -115,22 +115,25 @@ def rulings(log: Relations, asked: str, *parameters: object) -> Iterator[list[tu
 
 
 def _to_rule(log: Relations, asked: str, *parameters: object) -> str:
-    """A question's key travels as one text, which a worker reads once for all of its attempts."""
+    """A question's key travels as one text, with the first of its attempts in each segment."""
     fields = ", ".join(f"q.{name}" for name in KEY_FIELDS)
-    asked = log.staged(
+    asked = log.kept(
         f"""
-        SELECT g.position, g.subject, a.* EXCLUDE (generation), plain, c.correct_answer, c.on_item
+        SELECT g.position, g.subject, segment, a.* EXCLUDE (generation), plain,
+               c.correct_answer, c.on_item
         FROM ({log.staged(asked, *parameters)}) a JOIN events g ON g.position = a.generation
-        JOIN run_prompts r ON r.run = g.run LEFT JOIN corrections c USING (annotation)
+        JOIN generations USING (position) JOIN run_prompts r ON r.run = g.run
+        LEFT JOIN corrections c USING (annotation)
         """
     )
+    firsts = log.staged(f"SELECT subject, min(position) AS first {asked} GROUP BY subject, segment")
     keys = log.staged(
         f"""
-        SELECT position AS subject, json_array({fields}) AS key FROM question_texts q
-        WHERE position IN (SELECT subject FROM ({asked}))
+        SELECT first AS position, json_array({fields}) AS key
+        FROM ({firsts}) JOIN question_texts q ON q.position = subject
         """
     )
-    return f"SELECT * EXCLUDE (subject) FROM ({asked}) JOIN ({keys}) USING (subject)"
+    return f"FROM ({asked}) LEFT JOIN ({keys}) USING (position)"
 
 
 # `verdict` is null where the rule has no key to go by.
@@ -138,18 +141,24 @@ RULINGS = "generation BIGINT, tag BIGINT, verdict VARCHAR, extracted VARCHAR, ha
 
 
 _READ_BY_RULES = [
-    *("position", "tag", "rule", "parameters", "plain", "key"),
+    *("position", "tag", "rule", "parameters", "plain", "subject", "key"),
     *("annotation", "correct_answer", "on_item"),
 ]
 
 
 def _rulings(rows: Any, generations: list[Generation]) -> list[tuple[Any, ...]]:
-    found, question = [], lru_cache(maxsize=None)(question_of_key)
+    found, questions = [], {}
     for row, given in paired(rows.select(_READ_BY_RULES), generations):
-        position, tag, rule, parameters, plain, key, *correction = row
+        position, tag, rule, parameters, plain, subject, key, *correction = row
+        if key is not None:
+            questions[subject] = question_of_key(key)
         generation = _with_known_start(given, plain)
         said = rule_verdict(
-            rule, _parameters(parameters), question(key), generation, Correction.of(*correction)
+            rule,
+            _parameters(parameters),
+            questions[subject],
+            generation,
+            Correction.of(*correction),
         )
         verdict = (said.verdict, said.extracted) if said else (None, None)
         found.append((position, tag, *verdict, given.response_text is not None))

@@ -86,8 +86,7 @@ def as_released(log: Log) -> Relations:
     """The log without the votes that a release would carry as headers, which a gate cannot read."""
     state, published = log.relations(), Published.read(log.reader())
     outgoing = Outgoing(state, published)
-    private = f"SELECT position FROM events WHERE position NOT IN ({outgoing.all})"
-    if headers := {*withhold(state, published, outgoing, private)[0], *published.withheld}:
+    if headers := {*withhold(state, published, outgoing, outgoing.private)[0], *published.withheld}:
         votes = f"SELECT position FROM verdicts WHERE position IN ({state.listed(headers)})"
         state.execute(
             f"UPDATE events SET has_data = false, status = 'erased' WHERE position IN ({votes})"

@@ -11,24 +11,21 @@ from ledger.log.entry import RunEvent
 from ledger.log.relations import Relations, define
 from ledger.schemas.runs import RunStarted
 from ledger.scoring.relations.panels import answers
-from ledger.scoring.relations.questions import ASKED, count_offered
+from ledger.scoring.relations.questions import count_offered
 from ledger.scoring.relations.splits import with_places
 from ledger.scoring.subgroups import FACET_COLUMNS, Cells, cells
 
 # What makes two questions the same one, whatever their ids. A question without text has no row.
 define(
     "wordings",
-    f"""
-    WITH words AS (
-        SELECT CASE WHEN converted THEN event ELSE item_position END AS asked, text, language,
-               CASE WHEN NOT converted AND len(item_options) > 0 THEN item_options END AS options
-        FROM question_texts
-        WHERE position IN (SELECT min(position) FROM questions GROUP BY {ASKED})
-    )
-    SELECT q.position AS question, wording FROM questions q JOIN (
-        SELECT asked, md5_number((tidied, language, options)::VARCHAR) AS wording
-        FROM (SELECT *, tidy(text) AS tidied FROM words OFFSET 0) WHERE tidied != ''
-    ) ON asked = {ASKED}
+    """
+    SELECT question, md5_number((wording, language, options)::VARCHAR) AS wording FROM (
+        SELECT q.position AS question, q.language,
+               CASE WHEN converted THEN c.digests.wording ELSE i.digests.wording END AS wording,
+               CASE WHEN NOT converted AND len(i.options) > 0 THEN hash(i.options) END AS options
+        FROM questions q LEFT JOIN items i ON i.position = q.item
+        LEFT JOIN conversions c ON c.position = q.event
+    ) WHERE wording IS NOT NULL
     """,
 )
 

@@ -1,6 +1,5 @@
 """Questions that share a stem, before or after rewriting, and the leaks that they make."""
 
-import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Literal
@@ -9,11 +8,10 @@ from msgspec import Struct
 
 from ledger.log.entry import Entry, RunEvent
 from ledger.log.relations import Relations
+from ledger.schemas.wording import stem_of
 from ledger.scoring.question_sets import holder
 
 EXCLUDED = "excluded_stem_leak"
-
-_SPACES = bytes(code for code in range(128) if chr(code).isspace())
 
 Wording = Literal["original", "rewritten"]
 WORDINGS: tuple[Wording, ...] = ("original", "rewritten")
@@ -25,16 +23,6 @@ class Leak(Struct):
     wording: Wording
     stem: str
     partitions: dict[str, list[str]]
-
-
-def _stem(text: str) -> str:
-    """Case and spacing aside."""
-    return " ".join(unicodedata.normalize("NFC", text).lower().split())
-
-
-def _letters(text: str) -> bytes:
-    """Equal wherever `_stem` is, and much faster."""
-    return (text if text.isascii() else _stem(text)).encode().lower().translate(None, _SPACES)
 
 
 class Stems:
@@ -52,13 +40,15 @@ class Stems:
         return cls(log, split.run)
 
     def _texts(self, wording: Wording) -> str:
-        """A query for `key`, `text`, and a `place` by which they are in order."""
+        """A query for `key`, `text`, its `digests`, and a `place` by which they are in order."""
         own = f"FROM offered o WHERE run = {self.run.position}"
         if wording == "original":
-            texts = "question_texts q ON q.position = o.question"
-            return f"SELECT o.key, stem AS text, place FROM ({own}) o JOIN {texts}"
+            return f"""
+                SELECT o.key, i.question AS text, digests, place FROM ({own}) o
+                JOIN questions q ON q.position = o.question JOIN items i ON i.position = q.item
+            """
         return f"""
-            SELECT key, open_question AS text, (run << 36) + first AS place
+            SELECT key, open_question AS text, digests, (run << 36) + first AS place
             FROM events JOIN conversions USING (position)
             WHERE run IN ({self.log.listed(each.position for each in self.conversions)})
               AND status = 'live' AND convertible AND key IN (SELECT key {own})
@@ -67,13 +57,14 @@ class Stems:
     def shared(self, wording: Wording) -> dict[str, list[str]]:
         """Each stem that several questions have, with their keys."""
         log, texts = self.log, self._texts(wording)
-        letters = ((place, _letters(text or "")) for _, text, place in log.rows(texts))
-        marks = ((place, hash(each)) for place, each in letters if each)
-        log.load(name := log.new_name(), "place BIGINT, mark BIGINT", marks)
-        repeated = f"SELECT place FROM {name} QUALIFY count(*) OVER (PARTITION BY mark) > 1"
+        repeated = log.kept(
+            f"SELECT digests.stem AS stem FROM ({texts}) GROUP BY stem HAVING count(*) > 1"
+        )
         keys: defaultdict[str, dict[str, None]] = defaultdict(dict)
-        for key, text, _ in log.rows(f"FROM ({texts}) WHERE place IN ({repeated}) ORDER BY place"):
-            keys[_stem(text)][key] = None
+        for key, text in log.rows(
+            f"SELECT key, text FROM ({texts}) WHERE digests.stem IN ({repeated}) ORDER BY place"
+        ):
+            keys[stem_of(text)][key] = None
         return {stem: list(group) for stem, group in keys.items() if len(group) > 1}
 
     def leaks(self, partitions: Mapping[str, Sequence[str]]) -> list[Leak]:

@@ -6,6 +6,7 @@ from hashlib import sha256
 
 from ledger.log import canonical
 from ledger.schemas.sealing import OpenedSlot
+from ledger.schemas.wording import tidy
 from ledger.scoring.relations.questions import Question
 
 
@@ -18,12 +19,8 @@ def content_of(question: Question) -> str:
     item = question.item
     if not item.question:
         return question.item_id.hex()
-    texts = [_tidy(item.question), list(map(_tidy, item.options or ()))]
+    texts = [tidy(item.question), list(map(tidy, item.options or ()))]
     return sha256(canonical.encode([*texts, item.answer, item.reference_answer])).hexdigest()
-
-
-def _tidy(text: str) -> str:
-    return " ".join(text.split())
 
 
 def handle_of(salt: str, content: str, repeat: int) -> str:

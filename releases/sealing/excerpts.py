@@ -18,10 +18,8 @@ def committed(log: Relations, questions: Sequence[OpenedQuestion]) -> str:
 def lines_behind(log: Relations, questions: Sequence[OpenedQuestion]) -> Iterator[bytes]:
     """In log order, the committed events and all that those name."""
     log.create(name := log.new_name(), committed(log, questions))
-    more = (
-        f"SELECT DISTINCT position FROM ({named_by(f'FROM {name}')}) ANTI JOIN {name} USING "
-        "(position)"
-    )
+    named = named_by(f"position IN (FROM {name})")
+    more = f"SELECT DISTINCT position FROM ({named}) ANTI JOIN {name} USING (position)"
     while log.value(f"INSERT INTO {name} {more} WHERE position IS NOT NULL"):
         pass
     return log.map_lines(_lines, f"FROM {name}")

@@ -6,6 +6,7 @@ from ledger.log.entry import RunEvent
 from ledger.log.relations.task import Task
 from ledger.releases.metrics.question_rows import PLACED
 from ledger.releases.metrics.references import as_it_stands, in_release
+from ledger.releases.tables.event_rows import JUDGED
 from ledger.releases.tables.part import OF_EVENT, Columns, Part, as_json, fields, loaded
 from ledger.scoring.evidence import Evidence
 from ledger.scoring.relations.outcomes import consensus_of
@@ -28,9 +29,9 @@ JOIN {{models}} m ON m.holder = a.run JOIN completed c ON c.position = a.generat
 LEFT JOIN usages u ON u.position = c.usage LEFT JOIN selections x ON x.position = q.selection
 WHERE a.filled
 """
-_PREFERENCES = """
-SELECT v.position, a.* EXCLUDE (generation), a.rep AS attempt, h.grader, h.baseline
-FROM {} h JOIN votes v ON v.grader = h.holder JOIN judged_attempts a ON a.generation = v.subject
+_PREFERENCES = f"""
+SELECT v.position, {JUDGED}, category, number AS attempt, h.grader, h.baseline
+FROM {{}} h JOIN votes v ON v.grader = h.holder JOIN filled_attempts a ON a.generation = v.subject
 WHERE v.filled
 """
 _LABEL_COLUMNS = """

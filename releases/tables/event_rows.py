@@ -14,33 +14,43 @@ from ledger.releases.metrics.question_rows import PLACED
 from ledger.releases.tables.part import Columns
 from ledger.schemas.evidence import SOURCE_GRADER
 
-# `held` lists the runs whose events a table takes, and `plans` what `planned` says of each judge.
-GENERATIONS = f"""
-SELECT a.generation AS position, {PLACED}, a.number AS attempt, c.seed, c.finish_reason,
-       c.prompt_tokens, c.output_tokens, c.reasoning_tokens, c.has_extra,
-       q.text AS question, q.reference AS reference_answer,
-       CASE WHEN h.own_questions OR q.run = a.run THEN q.extra END AS question_extra
-FROM {{held}} h JOIN attempts a ON a.run = h.holder
-JOIN planned s ON s.run = a.run AND s.question = a.question
-JOIN completed c ON c.position = a.generation JOIN question_texts q ON q.position = a.question
-WHERE a.filled
-"""
-# Joined apart from the votes, which are many more.
+# Joined apart from the texts, which are long, and the votes, which are many more. Of a question's
+# attempts in one segment, only the `leader` carries its words.
 define(
-    "judged_attempts",
+    "filled_attempts",
     f"""
-    SELECT a.generation, {PLACED}, a.key, a.number AS rep, c.finish_reason FROM attempts a
-    JOIN planned s ON s.run = a.run AND s.question = a.question
+    SELECT a.generation, {PLACED}, a.question, a.key, a.number, c.seed, c.finish_reason,
+           c.prompt_tokens, c.output_tokens, c.reasoning_tokens, c.has_extra, leader
+    FROM attempts a JOIN planned s ON s.run = a.run AND s.question = a.question
     JOIN questions q ON q.position = a.question JOIN completed c ON c.position = a.generation
+    JOIN leaders l ON l.run = a.run AND l.question = a.question AND l.segment = c.segment
+    WHERE a.filled
     """,
 )
-JUDGEMENTS = """
-SELECT v.position, v.has_extra, a.* EXCLUDE (generation, category), h.grader,
+define(
+    "leaders",
+    """
+    SELECT run, question, segment, min(position) AS leader
+    FROM attempts JOIN generations ON position = generation WHERE filled GROUP BY ALL
+    """,
+)
+# `held` lists the runs whose events a table takes, and `plans` what `planned` says of each judge.
+GENERATIONS = """
+SELECT a.generation AS position, a.* EXCLUDE (generation, question, key, number),
+       a.number AS attempt, q.text AS question, q.reference AS reference_answer,
+       CASE WHEN h.own_questions OR q.run = h.holder THEN q.extra END AS question_extra
+FROM {held} h JOIN filled_attempts a ON a.answered_by = h.holder
+LEFT JOIN shown_questions q ON q.position = CASE WHEN a.generation = leader THEN a.question END
+"""
+# Of `a`, one of `filled_attempts`.
+JUDGED = "answered_by, question_id, task, language, split, a.key, number AS rep, finish_reason"
+JUDGEMENTS = f"""
+SELECT v.position, v.has_extra, {JUDGED}, h.grader,
        p.judge_model AS planned_judge_model, p.prompts AS planned_prompts,
        p.template AS planned_template, p.reasoning_effort AS planned_reasoning_effort
-FROM {held} h JOIN votes v ON v.grader = h.holder
-JOIN judged_attempts a ON a.generation = v.subject
-LEFT JOIN {plans} p ON p.holder = h.holder AND p.part = v.part
+FROM {{held}} h JOIN votes v ON v.grader = h.holder
+JOIN filled_attempts a ON a.generation = v.subject
+LEFT JOIN {{plans}} p ON p.holder = h.holder AND p.part = v.part
 WHERE v.filled
 """
 
@@ -57,7 +67,8 @@ PLAN_COLUMNS = ", ".join(f"{name} VARCHAR" for name in _OF_PLAN)
 
 
 def generations(task: Task) -> Columns:
-    columns, of_questions = task.fields(_OF_GENERATION), task.rows["question_extra"]
+    columns, of_questions = task.fields(_OF_GENERATION), task.of_leaders("question_extra")
+    columns |= {name: task.of_leaders(name) for name in ("question", "reference_answer")}
     if of_questions.null_count < len(of_questions):
         columns["extra"] = list(
             map(_joined, of_questions.to_pylist(), columns["extra"].to_pylist())

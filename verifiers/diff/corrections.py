@@ -115,17 +115,26 @@ def _withdrawals(
     log = after.log
     known = {each.id for each in before.log.every(Retraction)}
     reasons = {each.position: each.data for each in log.every(Retraction) if each.id not in known}
-    held = log.copied(before.log, "SELECT id, is_last FROM events WHERE kind != 'failure'")
+    replaced = log.kept(
+        "SELECT first, position, id FROM events WHERE NOT is_last "
+        "AND slot IN ('selection', 'conversion', 'generation', 'verdict')"
+    )
+    retracted = log.kept(
+        "SELECT input, event, id FROM inputs JOIN events ON position = input "
+        f"WHERE event IN ({log.listed(reasons)})"
+    )
+    wanted = before.log.copied(log, f"SELECT id {replaced} UNION SELECT id {retracted}")
+    held = log.copied(
+        before.log, f"SELECT id, is_last FROM events WHERE kind != 'failure' AND id IN ({wanted})"
+    )
     changes = list(
         log.rows(
             f"""
-            SELECT input, event FROM inputs JOIN events ON position = input
-            WHERE event IN ({log.listed(reasons)}) AND id IN (SELECT id {held})
+            SELECT input, event {retracted} WHERE id IN (SELECT id {held})
             UNION ALL
-            SELECT old.position, new.position FROM events old
-            JOIN events new ON new.first = old.first AND new.is_last AND NOT old.is_last
-            WHERE old.slot IN ('selection', 'conversion', 'generation', 'verdict')
-              AND old.id IN (SELECT id {held} WHERE is_last)
+            SELECT old.position, new.position FROM ({replaced}) old
+            JOIN events new ON new.first = old.first AND new.is_last
+            WHERE old.id IN (SELECT id {held} WHERE is_last)
               AND new.position < {after.verified.published.size} ORDER BY 2, 1
             """
         )

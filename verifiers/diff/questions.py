@@ -49,10 +49,10 @@ class Change(NamedTuple):
 define(
     "question_digests",
     """
-    SELECT position AS question, hash(nullif(tidy(stem), '')) AS item, stem != '' AS has_item,
+    SELECT q.position AS question, i.digests.wording AS item, stem != '' AS has_item,
            hash(text, CASE WHEN NOT converted THEN item_options END, status = 'live') AS words,
            hash([[CASE WHEN NOT converted THEN item_answer END, reference]]) AS recorded
-    FROM question_texts
+    FROM question_texts q LEFT JOIN items i ON i.position = q.item_position
     """,
 )
 _ROWS = f"""
@@ -74,7 +74,7 @@ WHERE panel = ? AND status = 'live'
 _SCORED = "{0}.subject, {0}.correct, {0}.planned, {0}.baseline"
 _SAME_QUESTION = """
 coalesce(a.language != '' AND b.language != '' AND a.language != b.language, false)
-OR NOT coalesce(a.has_item AND b.has_item, false) OR a.item = b.item
+OR NOT coalesce(a.has_item AND b.has_item, false) OR a.item IS NOT DISTINCT FROM b.item
 """
 _CHANGE = f"""
 {_SCORED.format("a")}, {_SCORED.format("b")}, b.cluster, {_SAME_QUESTION}, a.wording != b.wording,

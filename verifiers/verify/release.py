@@ -123,7 +123,7 @@ def verify_release(
         published=log,
         writers=writers,
         evidence=evidence,
-        verdicts=verdicts,
+        verdicts=verdicts(),
         follows=earlier.outline.name if earlier else None,
         unchecked=unchecked,
         unsealed=unsealed,

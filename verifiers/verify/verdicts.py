@@ -1,7 +1,7 @@
 """Check 5, for verdicts: rules give them again, and kept replies say what was recorded."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -63,13 +63,15 @@ _DIFFERS = "r.verdict IS NULL OR (r.verdict, r.extracted) IS DISTINCT FROM (v.ve
 
 def check_verdicts(log: Relations, graders: Sequence[Path] = ()) -> Recomputed:
     with checking_verdicts(log, graders) as counts:
-        return counts
+        return counts()
 
 
 @contextmanager
-def checking_verdicts(log: Relations, graders: Sequence[Path] = ()) -> Iterator[Recomputed]:
+def checking_verdicts(
+    log: Relations, graders: Sequence[Path] = ()
+) -> Iterator[Callable[[], Recomputed]]:
     """Superseded and stale verdicts too, since policies and diffs read them. Rules run in the
-    workers until the end of the block.
+    background, until the end of the block or a call of the function that it gives.
 
     `graders` are the reader's own copies of the functions that graded some runs.
     """
@@ -89,27 +91,30 @@ def checking_verdicts(log: Relations, graders: Sequence[Path] = ()) -> Iterator[
     )
     verdicts = _VERDICTS.format(plans=plans)
     counts = dict(log.rows(f"SELECT basis, count(*) FROM ({verdicts}) GROUP BY basis"))
-    with ExitStack() as stack:
-        by_rule = 0
-        if "rule" in counts:
-            redoable = log.kept(_redoable(log, f"FROM ({verdicts}) WHERE basis = 'rule'"))
-            by_rule = log.value(f"SELECT count(*) {redoable}")
-            jobs = stack.enter_context(begin_disputing(log, redoable))
-            stack.enter_context(meanwhile(lambda: _refuse_disputed(log, chain(*jobs.results()))))
-        yield _check_others(log, verdicts, counts, graders, by_rule)
+    ruled = f"FROM ({verdicts}) WHERE basis = 'rule'"
+    with (
+        log.in_background(lambda: _check_rules(log, ruled) if "rule" in counts else 0) as by_rule,
+        meanwhile(by_rule),
+    ):
+        others = _check_others(log, verdicts, counts, graders)
+        yield lambda: others._replace(by_rule=others.by_rule + by_rule())
+
+
+def _check_rules(log: Relations, ruled: str) -> int:
+    redoable = log.kept(_redoable(log, ruled))
+    with begin_disputing(log, redoable) as jobs:
+        _refuse_disputed(log, chain(*jobs.results()))
+    count: int = log.value(f"SELECT count(*) {redoable}")
+    return count
 
 
 def _check_others(
-    log: Relations,
-    verdicts: str,
-    counts: dict[str | None, int],
-    graders: Sequence[Path],
-    by_rule: int,
+    log: Relations, verdicts: str, counts: dict[str | None, int], graders: Sequence[Path]
 ) -> Recomputed:
     empty, unanswered, replied = (
         f"FROM ({verdicts}) WHERE basis = '{basis}'" for basis in ("empty", "unanswered", "reply")
     )
-    by_rule += counts.get("empty", 0) + counts.get("unanswered", 0)
+    by_rule = counts.get("empty", 0) + counts.get("unanswered", 0)
     from_reply = 0
     skipped: list[str] = []
     if "math" in counts:

@@ -12,6 +12,7 @@ from ledger.browse.explain.source import Source
 from ledger.browse.paper.formats import BEGIN, COMMENT_COLUMN, END, Origin, Spelt, spelt
 from ledger.browse.paper.table import Options, Table, build
 from ledger.errors import InputError, VerificationError
+from ledger.schemas.wording import tidy
 
 _COMMENT = re.compile(rf"(?m)^[ \t]*(?:%+|<!--)[ \t]*{BEGIN} (\{{.*\}})[ \t]*(?:-->)?[ \t]*$")
 _LATEX_COMMENT = re.compile(r"(?m)(?<!\\)((?:\\\\)*)%.*$")
@@ -113,10 +114,6 @@ def _markdown(body: str) -> Spelt:
     return Spelt([re.split(r"(?<!\\)\|", row[1:].removesuffix("|")) for row in rows], [body])
 
 
-def _tidy(text: str) -> str:
-    return " ".join(text.split())
-
-
 def _same(said: str, cell: str) -> bool:
     """A spreadsheet saves 52.0 as 52."""
     return said in (cell, cell.removesuffix(".0"))
@@ -124,7 +121,7 @@ def _same(said: str, cell: str) -> bool:
 
 def _differences(table: Table, expected: Spelt, found: Spelt) -> Iterator[str]:
     (header, *rows), (said_header, *said_rows) = (
-        [list(map(_tidy, row)) for row in each.rows] or [[]] for each in (expected, found)
+        [list(map(tidy, row)) for row in each.rows] or [[]] for each in (expected, found)
     )
     titles = [table.corner, *table.columns] if len(header) == len(table.columns) + 1 else header
     named = {row[0]: (label, row) for row, (label, _) in zip(rows, table.rows, strict=True)}
@@ -146,5 +143,5 @@ def _differences(table: Table, expected: Spelt, found: Spelt) -> Iterator[str]:
     yield from (f"row {label} is not in the evidence" for label in shown if label not in named)
     yield from (f"row {named[label][0]} is missing" for label in named if label not in shown)
     for note, message in zip(expected.notes[1:], table.cautions.values(), strict=False):
-        if _tidy(note) not in _tidy("".join(found.notes)):
+        if tidy(note) not in tidy("".join(found.notes)):
             yield f"this caution is missing or changed: {message}"

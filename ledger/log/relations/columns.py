@@ -6,6 +6,7 @@ them from the segments when they are wanted.
 
 import zlib
 from array import array
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -25,9 +26,11 @@ from ledger.log.well_formed import SUBJECTS, KeyParts, broken_fields, split_key
 from ledger.schemas.events import Envelope
 from ledger.schemas.evidence import Generation, Item, Selection, Verdict
 from ledger.schemas.messages import Message
+from ledger.schemas.wording import digests_of
 
 _TEXT, _COUNT, _FLAG, _REAL = pa.string(), pa.int64(), pa.bool_(), pa.float64()
 _TEXTS = pa.list_(_TEXT)
+DIGESTS = pa.struct({"wording": _COUNT, "stem": _COUNT})  # see `digests_of`
 
 
 class Column(NamedTuple):
@@ -70,6 +73,7 @@ _TOKENS = _all(_COUNT, "prompt_tokens", "output_tokens", "reasoning_tokens")
 
 # The kinds of which a log has millions. Each has a table, named in the plural, with `position`
 # and these columns. An erased event has no row there. The data of other kinds is in `facts`.
+# `generations` also has `segment`, the position at which an event's segment starts.
 COLUMNS: dict[str, dict[str, Column]] = {
     "item": {
         "question_id": Column(_TEXT, lambda item: str(item.question_id)),
@@ -77,6 +81,7 @@ COLUMNS: dict[str, dict[str, Column]] = {
         **_all(_TEXT, "question", "answer", "reference_answer", "category", "task", "language"),
         **_all(_TEXTS, "options", "accepted_answers"),
         "answer_text": Column(_TEXT, lambda item: item.option(item.answer)),
+        "digests": Column(DIGESTS, lambda item: digests_of(item.question)),
     },
     "selection": {
         "extra": Column(_TEXT, _extra),
@@ -86,6 +91,7 @@ COLUMNS: dict[str, dict[str, Column]] = {
     "conversion": {
         **_all(_FLAG, "convertible", "amends"),
         **_all(_TEXT, "open_question", "reference_answer"),
+        "digests": Column(DIGESTS, lambda conversion: digests_of(conversion.open_question)),
         **_CALLS,
     },
     "generation": {
@@ -180,6 +186,8 @@ def decode(stored: Sequence[Stored], check: bool) -> Decoded:
     elif envelopes:
         result.tables = _envelope_tables(first, bytes(ids), heads, datas)
         result.tables |= _data_tables(first, heads.kinds, datas)
+        if (rows := result.tables.get("generations")) is not None:
+            result.tables["generations"] = rows.append_column("segment", [_segments(stored, rows)])
         if cued:
             result.tables["cued"] = pa.table({"position": pa.array(cued, _COUNT)})
         for index, kind in enumerate(heads.kinds if "run" in heads.kinds else ()):
@@ -313,6 +321,12 @@ def _data_tables(first: int, kinds: Sequence[str], datas: Sequence[Any]) -> dict
             arrays[name] = _array(list(map(column.read or attrgetter(name), own)), column.type)
         tables[f"{kind}s"] = pa.table(arrays)
     return tables
+
+
+def _segments(stored: Sequence[Stored], rows: Any) -> Any:
+    if len(firsts := [segment.first for segment in stored]) == 1:
+        return pa.repeat(firsts[0], len(rows))
+    return pa.array([firsts[bisect_right(firsts, at) - 1] for at in rows["position"].to_pylist()])
 
 
 def _array(values: Sequence[object], type: Any) -> Any:

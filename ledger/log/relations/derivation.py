@@ -31,10 +31,12 @@ def spread(log: Database, name: str, seeds: str, edges: str = STANDS_ON) -> None
         log.execute(f"INSERT INTO {name} FROM {name}_newly")
 
 
-def named_by(positions: str) -> str:
-    """A query for all that some events name: their runs, their inputs and what they supersede."""
+def named_by(test: str) -> str:
+    """A query for all that some events name: their runs, their inputs and what they supersede.
+
+    `test` is on their `position`.
+    """
     return f"""
-        SELECT unnest([run, replaces, subject]) AS position FROM events
-        WHERE position IN ({positions})
-        UNION ALL SELECT input FROM inputs WHERE event IN ({positions})
+        SELECT unnest([run, replaces, subject]) AS position FROM events WHERE {test}
+        UNION ALL SELECT input FROM (SELECT event AS position, input FROM inputs) WHERE {test}
     """

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -36,6 +37,7 @@ _SQL_TYPES = {
     pa.bool_(): "BOOLEAN",
     pa.float64(): "DOUBLE",
     pa.list_(pa.string()): "VARCHAR[]",
+    columns.DIGESTS: "STRUCT(wording BIGINT, stem BIGINT)",
 }
 
 
@@ -48,19 +50,13 @@ def _tables() -> Iterator[str]:
         "has_data BOOLEAN)"
     )
     yield "CREATE MACRO unescaped(part) AS replace(replace(part, '%3A', ':'), '%25', '%')"
-    # As `" ".join(text.split())` in Python.
-    space = r"[\t-\r\x1c-\x1f\x85\pZ]"
-    odd = rf"{space}{{2,}}|[\t-\r\x1c-\x1f\x85]|[^\PZ ]"  # single spaces stay, to save work
-    yield (
-        f"CREATE MACRO tidy(text) AS CASE WHEN regexp_matches(text, '{odd}|^ | $') "
-        f"THEN trim(regexp_replace(text, '{odd}', ' ', 'g'), ' ') ELSE text END"
-    )
     yield "CREATE TABLE named (event BIGINT, place BIGINT, id BLOB)"
     yield "CREATE TABLE cued (position BIGINT)"
     yield "CREATE TABLE facts (position BIGINT, data BLOB)"
     for kind, own in COLUMNS.items():
         fields = ", ".join(f"{name} {_SQL_TYPES[column.type]}" for name, column in own.items())
         yield f"CREATE TABLE {kind}s (position BIGINT, {fields})"
+    yield "ALTER TABLE generations ADD segment BIGINT"
 
 
 @dataclass
@@ -161,11 +157,14 @@ class _Reading:
             cues_from = 0
         if cues_from is not None:
             tasks = _with_cues(tasks, cues_from)
-        for decoded in self._decoded(tasks, check, kept):
-            self._take(decoded)
-            if checked_size is not None and log.size > checked_size:
-                break
-        self._insert()
+        self._inserting: Future[None] | None = None
+        with ThreadPoolExecutor(1) as self._thread:
+            for decoded in self._decoded(tasks, check, kept):
+                self._take(decoded)
+                if checked_size is not None and log.size > checked_size:
+                    break
+            self._await_insert()
+            _insert(log, self._held)
         if kept:
             kept.drop_unused()
         if log.size < _FEW_EVENTS:
@@ -220,18 +219,19 @@ class _Reading:
         log.corrected |= decoded.corrected
         if decoded.largest > self._largest:
             self._largest = decoded.largest
+            self._await_insert()
             log.make_room(self._largest)
         for name, rows in decoded.tables.items():
             self._held[name].append(self._with_runs(rows) if name == "unlinked" else rows)
             self._held_bytes += rows.get_total_buffer_size()
         if self._held_bytes >= _INSERT_BYTES:
-            self._insert()
+            self._await_insert()
+            self._inserting = self._thread.submit(_insert, log, self._held)
+            self._held, self._held_bytes = defaultdict(list), 0
 
-    def _insert(self) -> None:
-        for name, parts in self._held.items():
-            self.log.insert(name, pa.concat_tables(parts))
-        self._held.clear()
-        self._held_bytes = 0
+    def _await_insert(self) -> None:
+        if self._inserting:
+            self._inserting.result()
 
     def _with_runs(self, rows: Any) -> Any:
         """The position of each event's run, in place of its id."""
@@ -239,3 +239,8 @@ class _Reading:
         known = [self._runs.get(each, links.UNKNOWN_RUN) for each in ids.dictionary.to_pylist()]
         positions = pa.DictionaryArray.from_arrays(ids.indices, pa.array(known, pa.int64()))
         return rows.set_column(rows.column_names.index("run"), "run", positions)
+
+
+def _insert(log: Relations, tables: dict[str, list[Any]]) -> None:
+    for name, parts in tables.items():
+        log.insert(name, pa.concat_tables(parts))

@@ -42,6 +42,12 @@ class Task(NamedTuple):
         each = BytesIO(lines).readlines()  # several times as fast as `split`
         return b"".join([each[position - first] for position in wanted])
 
+    def of_leaders(self, name: str) -> Any:
+        """A long text that only one of several rows carries: that at the position `leader`."""
+        import pyarrow.compute as pc
+
+        return self.rows[name].take(pc.index_in(self.rows["leader"], self.rows["position"]))
+
     def data(self) -> list[Any]:
         """For each row, the whole data of its event."""
         return codec.decode_events(self.lines())[1]

@@ -76,7 +76,7 @@ class Texts(Database):
 
         It gives a function for their result.
         """
-        if not self.workers.pooled or self.size >= MANY_EVENTS or self.begun is not None:
+        if not self.workers.pooled or self.size >= MANY_EVENTS:
             result = work()
             yield lambda: result
             return

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from typing import Any, TypeVar
 from weakref import WeakSet
 
@@ -21,6 +22,7 @@ T = TypeVar("T")
 
 MOST_CORES = 4  # each one more costs memory, and a single process loads what they return
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_FOR_WORKERS = ("pyarrow.compute", "pyarrow.json")
 
 _started: "WeakSet[Workers]" = WeakSet()
 
@@ -47,6 +49,8 @@ class Workers:
             return workers
         if sys.platform != "linux" or cores() == 1 or multiprocessing.current_process().daemon:
             return cls()
+        for name in _FOR_WORKERS:
+            import_module(name)
         gc.freeze()  # a worker that collected its parent's garbage would close its databases
         try:
             forking = multiprocessing.get_context("fork")

@@ -312,6 +312,7 @@ class SQLite(Database):
         # Asked for more than one fault, the check reads on into the bad page and names none.
         try:
             ((found,),) = self._connection.execute("PRAGMA integrity_check(1)").fetchall()
+            self._connection.execute("PRAGMA shrink_memory")
         except (sqlite3.Error, UnicodeError) as error:
             return [str(error)]
         return [] if found == "ok" else [found.rpartition("***\n")[2]]

@@ -100,7 +100,7 @@ define("usage_runs", _derive_usage_runs)
 
 # Each generation that has its data, with what it lacks taken from its usage event.
 _COMPLETED = """
-SELECT g.position, r.usage, g.seed, g.seed_is_text, g.empty, g.has_extra,
+SELECT g.position, r.usage, g.seed, g.seed_is_text, g.empty, g.has_extra, g.segment,
        coalesce(g.finish_reason, u.finish_reason) AS finish_reason,
        coalesce(g.prompt_tokens, u.prompt_tokens) AS prompt_tokens,
        coalesce(g.output_tokens, u.output_tokens) AS output_tokens,

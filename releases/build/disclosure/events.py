@@ -119,12 +119,13 @@ class _Gathering:
 
     def _take_labels_and_revisions(self) -> None:
         """Each can bring a further revision of a question, which may have labels of its own."""
-        log, going, partial = self._log, self._outgoing.all, self._partial()
+        log, private, partial = self._log, self._outgoing.private, self._partial()
         called_for = f"""
             SELECT position FROM events WHERE is_last AND first IN (
                 SELECT first FROM events
                 WHERE run IN ({self._listed(partial)}) AND kind IN ('selection', 'annotation')
-                  AND (position IN ({going}) OR (kind = 'annotation' AND subject IN ({going})))
+                  AND (position NOT IN ({private})
+                       OR (kind = 'annotation' AND subject NOT IN ({private})))
             )
         """
         while partial and self._outgoing.take(called_for):
@@ -155,7 +156,7 @@ class _Gathering:
     def _find_incomplete(self) -> None:
         private = f"""
             SELECT DISTINCT run FROM events WHERE is_last AND run IS NOT NULL
-            AND kind NOT IN {among(BOOKKEEPING)} AND position NOT IN ({self._outgoing.all})
+            AND kind NOT IN {among(BOOKKEEPING)} AND position IN ({self._outgoing.private})
         """
         self._incomplete = set(self._log.column(private)) if self._partial() else set()
 
@@ -237,7 +238,7 @@ class _Gathering:
                 SELECT q.key, coalesce(p.place, ? + q.first) FROM offered o
                 JOIN questions q ON q.position = o.question
                 LEFT JOIN ({self._outgoing.public}) p ON p.position = q.first
-                WHERE o.run = ? AND q.first IN ({self._outgoing.all}) ORDER BY o.place
+                WHERE o.run = ? AND q.first NOT IN ({self._outgoing.private}) ORDER BY o.place
                 """,
                 *(self._published.size, run.position),
             )

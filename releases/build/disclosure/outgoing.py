@@ -1,6 +1,6 @@
 """The events of a working log that are public, or are about to be."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from ledger.log.entry import Entry
 from ledger.log.publication import Published
@@ -9,7 +9,10 @@ from ledger.log.relations.derivation import named_by
 
 
 class Outgoing:
-    """`all` and `new` are queries for positions. `public` gives `place` too."""
+    """It keeps what stays `private`, which is seldom much.
+
+    That and `new` are queries for positions. `public` gives `place` too.
+    """
 
     def __init__(self, log: Relations, published: Published) -> None:
         self._log, self._table, spans = log, log.new_name(), log.new_name()
@@ -19,26 +22,27 @@ class Outgoing:
             FROM (SELECT position FROM events) ASOF JOIN {spans} ON position >= start
             WHERE position < stop
         """
-        log.create(self._table, f"SELECT position, false AS is_new FROM ({self.public})")
-        self._count: int = log.value(f"SELECT count(*) FROM {self._table}")
-        self.all = f"SELECT position FROM {self._table}"
-        self.new = f"{self.all} WHERE is_new"
-        self._facts: dict[int, bool] | None = None
+        self._holds = published.holds
+        self._published = [(start, stop) for start, stop, _ in published.spans]
+        gaps = list(_between(self._published, log.size))
+        log.load(table := log.new_name(), "start BIGINT, stop BIGINT", gaps)
+        unpublished = f"SELECT unnest(range(start, stop)) AS position FROM {table}"
+        log.create(self._table, unpublished)
+        self._left = sum(stop - start for start, stop in gaps)
+        self.private = f"SELECT position FROM {self._table}"
+        self.new = f"FROM ({unpublished}) ANTI JOIN {self._table} USING (position)"
+        self._facts: set[int] | None = None
 
     def take(self, positions: str, *parameters: object) -> bool:
         """Add some events, and every earlier one that they name. Says whether any was new."""
-        log, step, any_new = self._log, f"{self._table}_step", False
-        while self._count < log.size:
-            fresh = f"SELECT DISTINCT position FROM ({positions})"
-            fresh += f" ANTI JOIN {self._table} USING (position)"
-            log.create(step, f"{fresh} WHERE position IS NOT NULL", *parameters)
-            if not (
-                added := log.value(f"INSERT INTO {self._table} SELECT position, true FROM {step}")
-            ):
+        log, table, before = self._log, self._table, self._left
+        while self._left:
+            log.create(table, f"FROM {table} ANTI JOIN ({positions}) USING (position)", *parameters)
+            if (left := log.value(f"SELECT count(*) FROM {table}")) == self._left:
                 break
-            positions, parameters = named_by(f"FROM {step}"), ()
-            any_new, self._facts, self._count = True, None, self._count + added
-        return any_new
+            self._left, self._facts = left, None
+            positions, parameters = named_by(f"position NOT IN ({self.private})"), ()
+        return self._left < before
 
     def take_facts(self, facts: Iterable[Entry]) -> None:
         if wanted := [fact.position for fact in facts if not self.has(fact)]:
@@ -46,27 +50,36 @@ class Outgoing:
 
     def has(self, fact: Entry) -> bool:
         """For an event of `Relations.every`."""
-        return fact.position in self._known()
+        return fact.position in self._going_facts()
 
     def is_new(self, fact: Entry) -> bool:
-        return self._known().get(fact.position, False)
+        return self.has(fact) and not self._holds(fact)
 
-    def _known(self) -> dict[int, bool]:
+    def _going_facts(self) -> set[int]:
         if self._facts is None:
-            self._facts = dict(
-                self._log.rows(f"FROM {self._table} SEMI JOIN facts USING (position)")
-            )
+            going = f"SELECT position FROM facts ANTI JOIN {self._table} USING (position)"
+            self._facts = set(self._log.column(going))
         return self._facts
 
     def spans(self, more: Iterable[Entry]) -> list[range]:
         """The new events and `more`, in log order, with neighbours joined."""
-        every = f"{self.new} UNION {self._log.listed(entry.position for entry in more)}"
-        rows = self._log.rows(
+        added = self._log.listed(entry.position for entry in more)
+        private = self._log.rows(
             f"""
             SELECT min(position), max(position) + 1 FROM (
                 SELECT position, position - row_number() OVER (ORDER BY position) AS gap
-                FROM ({every})
-            ) GROUP BY gap ORDER BY 1
+                FROM ({self.private} WHERE position NOT IN ({added}))
+            ) GROUP BY gap
             """
         )
-        return [range(*row) for row in rows]
+        taken = sorted([*self._published, *private])
+        return [range(*span) for span in _between(taken, self._log.size)]
+
+
+def _between(spans: Iterable[tuple[int, int]], size: int) -> Iterator[tuple[int, int]]:
+    """The rest of a log, given some starts and stops in order."""
+    at = 0
+    for start, stop in (*spans, (size, size)):
+        if at < start:
+            yield at, start
+        at = max(at, stop)

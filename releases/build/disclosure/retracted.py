@@ -32,7 +32,7 @@ def retractions(
     named: defaultdict[int, list[tuple[Entry, bool]]] = defaultdict(list)
     for *target, retraction, goes in log.rows(
         f"""
-        SELECT {entry_columns("e")}, event, input IN ({outgoing.all}) FROM inputs
+        SELECT {entry_columns("e")}, event, input NOT IN ({outgoing.private}) FROM inputs
         JOIN events e ON e.position = input WHERE event IN (SELECT position FROM retractions)
         ORDER BY event, place
         """

@@ -51,7 +51,7 @@ class Sealer:
         sealed = [log.run(name) for name, s in self._seals.items() if s.id in self._sealings]
         sealed = [run for run in sealed if run not in opening]
         if sealed or asked.sealed:
-            self._public = Outgoing(log, published).all
+            self._public = f"SELECT position FROM ({Outgoing(log, published).public})"
             sealed = self._spread(sealed + (self._to_seal(sealed) if asked.sealed else []), opening)
         elif asked.show:
             raise InputError("--show says what a sealed run shows. Add --sealed.")

@@ -37,15 +37,20 @@ def fleiss_kappa(patterns: Mapping[_Pattern, _Weight]) -> Coefficient:
     if undefined := _too_few(complete):
         return undefined
     units = sum(complete.values())
-    agreeing = Fraction(0)
-    shares: defaultdict[Hashable, Fraction] = defaultdict(Fraction)
+    # By the number of raters, so that the sums are whole where the weights are.
+    pairs: defaultdict[int, _Weight] = defaultdict(int)
+    votes: defaultdict[tuple[Hashable, int], _Weight] = defaultdict(int)
     for pattern, weight in complete.items():
-        raters, counts = len(pattern), Counter(pattern)
-        pairs = sum(count * (count - 1) for count in counts.values())
-        agreeing += Fraction(weight * pairs, raters * (raters - 1))
-        for label, count in counts.items():
-            shares[label] += Fraction(weight * count, raters * units)
-    return _beyond_chance(agreeing / units, sum(share**2 for share in shares.values()), units)
+        for label in set(pattern):
+            count = pattern.count(label)
+            pairs[len(pattern)] += weight * count * (count - 1)
+            votes[label, len(pattern)] += weight * count
+    agreeing = sum(Fraction(n, raters * (raters - 1)) for raters, n in pairs.items())
+    shares: defaultdict[Hashable, Fraction] = defaultdict(Fraction)
+    for (label, raters), n in votes.items():
+        shares[label] += Fraction(n, raters * units)
+    chance = sum(share**2 for share in shares.values())
+    return _beyond_chance(Fraction(agreeing, units), chance, units)
 
 
 def scotts_pi(pairs: Mapping[_Pattern, _Weight]) -> Coefficient:

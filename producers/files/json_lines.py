@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Iterator
-from itertools import compress, count, islice, repeat
+from itertools import compress, count, islice
 from operator import ne
 
 import msgspec
@@ -15,7 +15,9 @@ from ledger.producers.files.json_values import decode_json
 from ledger.producers.files.table import BLOCK_ROWS, Block, Row, Table, in_blocks
 
 _decode = msgspec.json.Decoder(dict[str, bool | int | float | str | list[str] | None]).decode
-_SPACED_COLON = re.compile(rb":(?<=[ \t\r]:)(?<![^\" \t\r].:)")
+# msgspec keeps the last of two equal keys in silence. Every key ends like this, so a line with no
+# more such ends than its row has keys lost none. After a lone backslash, a quote is part of a text.
+_KEY_END = re.compile(rb'"(?<![^\\]\\")[ \t\r]*:')
 _FENCE = b"```"
 
 
@@ -38,13 +40,12 @@ class JsonLines(Table):
             if text.isspace():
                 done += text.count(b"\n")
                 continue
-            stream, spaced = io.BytesIO(text), bool(_SPACED_COLON.search(text))
+            stream = io.BytesIO(text)
             while lines := list(islice(stream, BLOCK_ROWS)):
-                rows = ([] if spaced else _flat_rows(lines)) or list(map(_flat_row, lines))
-                pairs = list(map(bytes.count, lines, repeat(b'":')))
-                for at in compress(count(), map(ne, pairs, map(len, rows))):
-                    if rows[at] and not _kept_every_key(lines[at], rows[at], pairs[at]):
-                        rows[at] = {}
+                rows = _flat_rows(lines) or list(map(_flat_row, lines))
+                keys = list(map(len, map(_KEY_END.findall, lines)))
+                for at in compress(count(), map(ne, keys, map(len, rows))):
+                    rows[at] = {}
                 yield range(done + 1, (done := done + len(lines)) + 1), lines, rows
 
     def _completed(
@@ -102,12 +103,4 @@ def _flat_rows(lines: list[bytes]) -> list[Row]:
 
 def _flat_row(line: bytes) -> Row:
     """Empty if it takes care."""
-    return next(iter([] if _SPACED_COLON.search(line) else _flat_rows([line])), {})
-
-
-def _kept_every_key(line: bytes, row: Row, pairs: int) -> bool:
-    """msgspec keeps the last of two equal keys in silence. Each key ends in a quote and a colon,
-    so if no space comes between those, and there are no more such `pairs` than keys, none was
-    lost. After a backslash the pair is part of a text, unless a key ends in a backslash.
-    """
-    return pairs - line.count(b'\\":') == len(row) and "\\" not in "".join(row)
+    return next(iter(_flat_rows([line])), {})

@@ -42,6 +42,7 @@ def projection_name(table: str, format: int) -> str:
 
 
 _WIDEST = 2**31 - 1
+_EVERY_ID = "SELECT question_id FROM questions UNION ALL SELECT question_id FROM items"
 
 
 class Projection:
@@ -201,6 +202,8 @@ class Projection:
         }
         tests |= {n: f"{n} > {_WIDEST}" for n in COLUMNS[table] if n.endswith("_tokens")}
         found = ", ".join(f"bool_or({test})" for test in tests.values())
+        if len(tests) == 1 and not self.log.value(f"SELECT {found} FROM ({_EVERY_ID})"):
+            return {}
         wide = zip(tests, self.log.first(f"SELECT {found} FROM ({part.sql})") or (), strict=True)
         return {name: "string" if name == "question_id" else "int64" for name, so in wide if so}
 

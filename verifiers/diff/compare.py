@@ -6,11 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from ledger.errors import LedgerError
 from ledger.log.relations import reading
-from ledger.log.relations.reading import Shared
+from ledger.log.relations.sharing import Shared
 from ledger.log.relations.workers import Workers
 from ledger.log.trust import Trust
 from ledger.progress import Progress, silent
@@ -35,7 +34,7 @@ from ledger.verifiers.diff.sides import Release, UsedRun
 from ledger.verifiers.diff.slots import Particulars, SlotChanges
 from ledger.verifiers.verify import Verified, verify_release
 
-_TOGETHER_BYTES = 128 * 2**20  # of compressed events
+_TOGETHER_BYTES = 128 * 2**20  # of compressed events; larger logs are checked in turn
 _OTHER_KINDS = ("selection", "split", "usage", "citation", "sample")
 
 
@@ -50,17 +49,19 @@ def diff_releases(
     """Each release is a folder or a URL. `pairs` maps runs of the first to runs of the second."""
     with ExitStack() as stack:
         folders = [stack.enter_context(local_path(each, progress)) for each in (before, after)]
-        shared = Shared(Path(stack.enter_context(TemporaryDirectory(prefix="evalledger-"))))
+        sizes = list(map(_event_bytes, folders))
+        shared, together = None, False
+        if max(sizes) >= reading.LARGE_BYTES:
+            workers = Workers.start()  # before any thread
+            together = workers.pooled and sum(sizes) <= _TOGETHER_BYTES
+            shared = Shared(len(folders), workers, together=together)
         verify = partial(verify_release, trust=trust, untrusted_ok=True, shared=shared)
         later: Callable[[], Verified] = partial(verify, folders[1], progress=progress)
-        workers = Workers.start() if _fit_together(folders) else Workers()  # before any thread
-        if workers.pooled:
+        if together:
             thread = stack.enter_context(ThreadPoolExecutor(1))
             later = thread.submit(verify, folders[1]).result
         with _naming(before):
             sides = [verify(folders[0], progress=progress)]
-        if not workers.pooled:
-            sides[0].log.set_aside()
         with _naming(after):
             sides.append(later())
         # Only now, because exit code 3 promises that both are intact.
@@ -71,13 +72,8 @@ def diff_releases(
         return _compare(Release(sides[0]), Release(sides[1]), pairs or {})
 
 
-def _fit_together(folders: list[Path]) -> bool:
-    """Whether both logs are worth the workers, and small enough to be in memory at once."""
-    sizes = [
-        sum(path.stat().st_size for path in folder.glob(f"{EVENTS}/*") if path.is_file())
-        for folder in folders
-    ]
-    return min(sizes) >= reading.LARGE_BYTES and sum(sizes) <= _TOGETHER_BYTES
+def _event_bytes(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.glob(f"{EVENTS}/*") if path.is_file())
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from ledger.log.entry import WORKING_ONLY
 from ledger.log.note import Checkpoint, Note
 from ledger.log.relations import Relations, read_checked
 from ledger.log.relations.liveness import lacks_data
-from ledger.log.relations.reading import Shared
+from ledger.log.relations.sharing import Shared
 from ledger.log.writers import Writers
 from ledger.releases.metrics import inventory
 from ledger.schemas.custody import Released

@@ -9,7 +9,7 @@ from ledger.errors import InputError, UntrustedError, VerificationError
 from ledger.log.keys import PublicKey
 from ledger.log.relations import Relations
 from ledger.log.relations.jobs import meanwhile
-from ledger.log.relations.reading import Shared
+from ledger.log.relations.sharing import Shared
 from ledger.log.trust import Trust
 from ledger.log.writers import Writers
 from ledger.progress import Progress, silent

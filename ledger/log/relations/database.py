@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from copy import copy
+from dataclasses import dataclass
 from itertools import chain, count, islice, starmap
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -57,19 +58,34 @@ def among(values: Iterable[str]) -> str:
     return f"({', '.join(map(repr, sorted(values)))})"
 
 
+@dataclass
+class _Room:
+    """What the schemas of one connection share."""
+
+    limit: int = 0
+    threads: int = 1
+    folder: Path = Path()
+
+
 class Database:
     """Values go into a query as parameters, `?` or `$1`, and never into its text.
 
     Rows come in no order but that of an ORDER BY. Any thread may query.
     """
 
-    def __init__(self) -> None:
-        self._connection = duckdb.connect(config={**_SETTINGS, "threads": 1, "temp_directory": ""})
-        self._search_path = "main"
-        self._limit = [0]  # shared with the copies that `_in_schema` makes
-        self._threads = 1
+    def __init__(self, within: "Database | None" = None) -> None:
+        """One that is `within` another has its own tables, under the same limit."""
+        self._connection: Any = (
+            within._connection
+            if within
+            else duckdb.connect(config={**_SETTINGS, "threads": 1, "temp_directory": ""})
+        )
+        self._room: _Room = within._room if within else _Room()
+        self.schema = self._search_path = "main"
         self._made: set[str] = set()
         self._making = threading.RLock()
+        if within:
+            self._enter_schema()
 
     def limit_memory(self, scratch: Path | None) -> None:
         """What does not fit goes to `scratch`, made when needed, or to a temporary folder."""
@@ -78,35 +94,28 @@ class Database:
         except OSError as error:
             raise StoreError(f"cannot make a temporary folder: {error}. Set TMPDIR.") from None
         weakref.finalize(self._connection, shutil.rmtree, folder, ignore_errors=True)
-        self._folder = Path(folder)
+        self._room.folder = Path(folder)
         self.execute("SET temp_directory = ?", str(folder))
         self.make_room(0)
 
     def new_file(self) -> Path:
         """A free path beside what DuckDB spills."""
-        self._folder.mkdir(mode=0o700, exist_ok=True)
-        return self._folder / self.new_name()
+        self._room.folder.mkdir(mode=0o700, exist_ok=True)
+        return self._room.folder / self.new_name()
 
-    def make_room(self, largest: int) -> None:
-        """A join or a sort holds several copies of a value, which may be of `largest` bytes."""
-        self._set_limit(max(self._limit[0], MEMORY_BYTES + 16 * largest))
+    def make_room(self, more: int) -> None:
+        """Let it have this many bytes beyond `MEMORY_BYTES`."""
+        self._set_limit(max(self._room.limit, MEMORY_BYTES + more))
 
     def _set_limit(self, size: int) -> None:
         with self._cursor() as cursor:
             cursor.execute(f"SET memory_limit = '{size} bytes'")
-        self._limit[0] = size
+        self._room.limit = size
 
     def use_threads(self, count: int) -> None:
         with self._cursor() as cursor:
             cursor.execute(f"SET threads = {count}")
-        self._threads = count
-
-    def set_aside(self) -> None:
-        """Hold little in memory from now on, as another database is about to need it."""
-        with suppress(StoreError):  # what cannot spill takes more
-            self._set_limit(MEMORY_BYTES // 16)  # which writes out what it holds now
-        with suppress(StoreError):
-            self._set_limit(MEMORY_BYTES // 2)
+        self._room.threads = count
 
     def expect_few_rows(self) -> None:
         """Optimising a query then takes longer than running it."""
@@ -116,12 +125,15 @@ class Database:
         """Free its memory now. Without this, that waits for the garbage collector."""
         self._connection.close()
 
-    def _in_schema(self, schema: str) -> Self:
+    def _with_own_relations(self) -> Self:
         """The same tables, with derived relations of its own."""
         other = copy(self)
-        other._search_path, other._made = f"{schema},main", set()
-        self.execute(f"CREATE SCHEMA {schema}")
+        other._enter_schema()
         return other
+
+    def _enter_schema(self) -> None:
+        self.execute(f"CREATE SCHEMA {(schema := f'schema_{next(_numbers)}')}")
+        self.schema, self._search_path, self._made = schema, f"{schema},{self._search_path}", set()
 
     def save(self, path: Path) -> list[str]:
         """Write the relations to a file, and give the names of the derived ones. This closes it."""
@@ -139,10 +151,10 @@ class Database:
         self._search_path, self._made = "memory.main,saved.main", set(derived)
 
     def execute(self, sql: str, *parameters: object) -> None:
-        limit = self._limit[0]
+        limit = self._room.limit
         with self._query(sql, parameters):
             pass
-        if self._limit[0] > limit:  # only that statement needed more
+        if self._room.limit > limit:  # only that statement needed more
             with suppress(StoreError):
                 self._set_limit(limit)
 
@@ -237,20 +249,20 @@ class Database:
 
     def _with_room(self, start: Callable[[], R]) -> R:
         """Each join needs memory that cannot spill, in each thread. If one lacks it, it grows."""
-        threads = self._threads
+        threads = self._room.threads
         try:
             while True:
                 try:
                     return start()
                 except (duckdb.OutOfMemoryException, OSError) as error:  # the latter from Arrow
-                    if "Out of Memory" not in str(error) or self._limit[0] >= _MOST_MEMORY_BYTES:
+                    if "Out of Memory" not in str(error) or self._room.limit >= _MOST_MEMORY_BYTES:
                         raise
-                    if self._threads > 1:
+                    if self._room.threads > 1:
                         self.use_threads(1)
                     else:
-                        self._set_limit(self._limit[0] * 5 // 4)
+                        self._set_limit(self._room.limit * 5 // 4)
         finally:
-            if self._threads != threads:
+            if self._room.threads != threads:
                 self.use_threads(threads)
 
     def _derive_named(self, sql: str) -> None:

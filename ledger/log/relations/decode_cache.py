@@ -25,9 +25,9 @@ class DecodeCache:
         with suppress(OSError):
             folder.mkdir(mode=0o700, exist_ok=True)
 
-    def path(self, task: Sequence[Stored], check: bool) -> Path:
+    def path(self, task: Sequence[Stored]) -> Path:
         # The time of its file tells apart two installs of one version.
-        digest = sha256(repr((__version__, os.stat(columns.__file__).st_mtime_ns, check)).encode())
+        digest = sha256(repr((__version__, os.stat(columns.__file__).st_mtime_ns)).encode())
         for each in task:
             digest.update(
                 repr((each.first, each.cue, len(each.body), len(each.ids or b""))).encode()

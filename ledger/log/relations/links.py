@@ -71,7 +71,11 @@ def link(log: Relations) -> None:
     _check_inputs(log)
     _check_names(log)
     _check_excerpts(log)
-    log.execute("DROP TABLE unlinked; DROP TABLE named; DROP TABLE history")
+    log.execute("DROP TABLE history")
+
+
+def drop_unlinked(log: Relations) -> None:
+    log.execute("DROP TABLE unlinked; DROP TABLE named")
 
 
 def _no_such_event(raw_id: bytes) -> str:

@@ -4,10 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from threading import Lock
 from typing import Any, get_args
 
 import pyarrow as pa
@@ -18,8 +17,8 @@ from ledger.log.entry import Status
 from ledger.log.relations import columns, decode_cache, links, liveness
 from ledger.log.relations.columns import COLUMNS, Stored
 from ledger.log.relations.decode_cache import DecodeCache
-from ledger.log.relations.jobs import Begun
 from ledger.log.relations.relations import Relations
+from ledger.log.relations.sharing import Shared
 from ledger.log.relations.texts import MANY_EVENTS
 from ledger.log.relations.workers import Workers, cores
 from ledger.log.segments import Segment
@@ -42,8 +41,8 @@ _SQL_TYPES = {
 
 
 def _tables() -> Iterator[str]:
-    yield f"CREATE TYPE kind AS ENUM {tuple(KINDS)}"
-    yield f"CREATE TYPE status AS ENUM {get_args(Status)}"
+    yield f"CREATE TYPE IF NOT EXISTS main.kind AS ENUM {tuple(KINDS)}"
+    yield f"CREATE TYPE IF NOT EXISTS main.status AS ENUM {get_args(Status)}"
     yield (
         "CREATE TABLE unlinked (position BIGINT, id BLOB, kind kind, slot kind, key VARCHAR, "
         "subject_key VARCHAR, part VARCHAR, run BIGINT, subject BLOB, supersedes BLOB, "
@@ -57,15 +56,6 @@ def _tables() -> Iterator[str]:
         fields = ", ".join(f"{name} {_SQL_TYPES[column.type]}" for name, column in own.items())
         yield f"CREATE TABLE {kind}s (position BIGINT, {fields})"
     yield "ALTER TABLE generations ADD segment BIGINT"
-
-
-@dataclass
-class Shared:
-    """Lets one command check several logs, and do once what they have in common."""
-
-    cache: Path
-    begun: Begun = field(default_factory=dict)
-    reading: Lock = field(default_factory=Lock)
 
 
 def read_trusted(
@@ -82,6 +72,7 @@ def read_trusted(
     """
     log = _Reading(segments, scratch, cache, checked_size=None, cues_from=cues_from).log
     links.link(log)
+    links.drop_unlinked(log)
     liveness.settle(log)
     return log
 
@@ -96,9 +87,9 @@ def read_checked(
 ) -> Relations:
     """A stranger's log, if it is well-formed and has this size and root."""
     with shared.reading if shared else nullcontext():
-        reading = _Reading(segments, None, shared.cache if shared else None, checked_size=size)
-    reading.log.begun = shared.begun if shared else None
+        reading = _Reading(segments, None, None, checked_size=size, shared=shared)
     links.link(reading.log)
+    shared.linked() if shared else links.drop_unlinked(reading.log)
     tree = reading.tree
     if tree.size != size:
         what = "events were dropped" if tree.size < size else "events were added"
@@ -124,6 +115,15 @@ def _with_cues(tasks: Iterator[list[Stored]], start: int) -> Iterator[list[Store
         yield [s._replace(cue=cue) if end > start else s for s, end in zip(task, ends, strict=True)]
 
 
+def _sized(tasks: Iterator[list[Stored]]) -> tuple[bool, Iterator[list[Stored]]]:
+    """Whether they are those of a large log."""
+    opening, size = [], 0
+    while size < LARGE_BYTES and (task := next(tasks, None)):
+        opening.append(task)
+        size += sum(len(stored.body) for stored in task)
+    return size >= LARGE_BYTES, chain(opening, tasks)
+
+
 class _Reading:
     """Loads every event, up to one that needs a `newer` evalledger."""
 
@@ -134,30 +134,32 @@ class _Reading:
         cache: Path | None,
         checked_size: int | None,
         cues_from: int | None = None,
+        shared: Shared | None = None,
     ) -> None:
-        self._waiting: list[Segment] = []
-        tasks = self._tasks(segments)
-        opening, size = [], 0
-        while size < LARGE_BYTES and (task := next(tasks, None)):
-            opening.append(task)
-            size += sum(len(stored.body) for stored in task)
-        pa.array([])  # imports pandas, if it is there: once, and not in each worker
-        self.log = log = Relations(Workers.start() if size >= LARGE_BYTES else Workers())
-        log.limit_memory(scratch)
-        log.execute("; ".join(_tables()))
         self.tree = merkle.Frontier()
         self.newer: str | None = None
+        self._sound: list[tuple[list[Segment], columns.Decoded]] = []
+        self._waiting: list[Segment] = []
         self._runs: dict[str, int] = {}
         self._largest = self._held_bytes = 0
         self._held: defaultdict[str, list[Any]] = defaultdict(list)
-        check = checked_size is not None
-        kept = DecodeCache(cache) if cache and size >= LARGE_BYTES else None
-        tasks = chain(opening, tasks)
-        if kept and not check:  # so that what one command keeps serves them all
+        self._inserting: Future[None] | None = None
+        if shared:
+            self.log = log = shared.new_log()
+            tasks = self._tasks(self._beyond_known(shared, list(segments)))
+        else:
+            is_large, tasks = _sized(self._tasks(segments))
+            pa.array([])  # imports pandas, if it is there: once, and not in each worker
+            self.log = log = Relations(Workers.start() if is_large else Workers())
+            log.limit_memory(scratch)
+            cache = cache if is_large else None
+        log.execute("; ".join(_tables()))
+        check, lent = checked_size is not None, log.size
+        kept = DecodeCache(cache) if cache else None
+        if kept:  # so that what one command keeps serves them all
             cues_from = 0
         if cues_from is not None:
             tasks = _with_cues(tasks, cues_from)
-        self._inserting: Future[None] | None = None
         with ThreadPoolExecutor(1) as self._thread:
             for decoded in self._decoded(tasks, check, kept):
                 self._take(decoded)
@@ -167,16 +169,27 @@ class _Reading:
             _insert(log, self._held)
         if kept:
             kept.drop_unused()
-        if log.size < _FEW_EVENTS:
+        if shared:
+            shared.keep(self._sound)
+        if shared and lent:
+            shared.lend(log, lent)
+        if log.size < _FEW_EVENTS and not shared:
             log.expect_few_rows()
         elif log.size >= MANY_EVENTS:  # DuckDB shares out a table by 122,880 rows
             log.use_threads(cores())
+
+    def _beyond_known(self, shared: Shared, segments: list[Segment]) -> list[Segment]:
+        self._waiting = segments
+        for decoded in shared.known(list(segments)):
+            self._take(decoded)
+        rest, self._waiting = self._waiting, []
+        return rest
 
     def _decoded(
         self, tasks: Iterator[list[Stored]], check: bool, cache: DecodeCache | None
     ) -> Iterator[columns.Decoded]:
         """A log only grows, so the cache has its start, and the workers take the rest."""
-        placed = ((task, check, cache and cache.path(task, check)) for task in tasks)
+        placed = ((task, check, cache and cache.path(task)) for task in tasks)
         for task, _, path in placed:
             if path and (decoded := decode_cache.load(path)):
                 yield decoded
@@ -196,9 +209,11 @@ class _Reading:
             yield task
 
     def _take(self, decoded: columns.Decoded) -> None:
-        log = self.log
-        for count, checksum in zip(decoded.counts, decoded.checksums, strict=True):
-            segment = self._waiting.pop(0)
+        log, segments = self.log, self._waiting[: len(decoded.counts)]
+        del self._waiting[: len(segments)]
+        for segment, count, checksum in zip(
+            segments, decoded.counts, decoded.checksums, strict=True
+        ):
             if segment.first != log.size:
                 raise VerificationError(
                     f"{segment.name} should start at event {log.size}: "
@@ -214,13 +229,15 @@ class _Reading:
         if decoded.broken is not None:
             raise VerificationError(decoded.broken)
         self.newer = decoded.newer
+        if self.newer is None:
+            self._sound.append((segments, replace(decoded, tables={})))
         self._runs = decoded.runs | self._runs if decoded.runs else self._runs
         log.kinds |= decoded.kinds
         log.corrected |= decoded.corrected
         if decoded.largest > self._largest:
             self._largest = decoded.largest
             self._await_insert()
-            log.make_room(self._largest)
+            log.make_room(16 * self._largest)  # a join or a sort holds several copies of a value
         for name, rows in decoded.tables.items():
             self._held[name].append(self._with_runs(rows) if name == "unlinked" else rows)
             self._held_bytes += rows.get_total_buffer_size()

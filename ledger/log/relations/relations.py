@@ -26,6 +26,7 @@ from ledger.errors import VerificationError
 from ledger.log import writers
 from ledger.log.entry import Entry, Event, no_such_run
 from ledger.log.relations.columns import breaks_rule
+from ledger.log.relations.database import Database
 from ledger.log.relations.derivation import spread
 from ledger.log.relations.tree import Tree
 from ledger.log.relations.workers import Workers
@@ -50,8 +51,8 @@ def entry_columns(events: str) -> str:
 class Relations(Tree):
     """It never changes. `format` is that of the release, whose rules of scoring then hold."""
 
-    def __init__(self, workers: Workers) -> None:
-        super().__init__(workers)
+    def __init__(self, workers: Workers, within: Database | None = None) -> None:
+        super().__init__(workers, within)
         self.format = FORMAT
         self.kinds: set[str] = set()  # of its events, and of the slots that they fill
         self.corrected = False  # whether any event may not be live
@@ -63,7 +64,7 @@ class Relations(Tree):
     def as_format(self, format: int) -> "Relations":
         """The same log, scored as a release of that format scores it."""
         if format not in self._formats:
-            other = self._formats[format] = self._in_schema(f"format_{format}")
+            other = self._formats[format] = self._with_own_relations()
             other.format, other._results = format, {}
         return self._formats[format]
 

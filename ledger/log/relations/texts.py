@@ -29,8 +29,8 @@ _TASKS_IN_A_JOB = 8
 class Texts(Database):
     """`checksums` are of the segments as they were first read, since an erasure rewrites them."""
 
-    def __init__(self, workers: Workers) -> None:
-        super().__init__()
+    def __init__(self, workers: Workers, within: Database | None = None) -> None:
+        super().__init__(within)
         self.workers = workers
         self.begun: Begun | None = None
         self.size = 0

@@ -5,14 +5,15 @@ from dataclasses import replace
 from typing import Any
 
 from ledger.log import merkle
+from ledger.log.relations.database import Database
 from ledger.log.relations.texts import Texts
 from ledger.log.relations.workers import Workers
 from ledger.log.segments import Segment
 
 
 class Tree(Texts):
-    def __init__(self, workers: Workers) -> None:
-        super().__init__(workers)
+    def __init__(self, workers: Workers, within: Database | None = None) -> None:
+        super().__init__(workers, within)
         self._trees = {0: b""}  # packed, at the sizes where one is known
 
     def with_ids(self) -> Iterator[Segment]:

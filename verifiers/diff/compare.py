@@ -20,6 +20,7 @@ from ledger.verifiers.diff.corrections import corrections
 from ledger.verifiers.diff.figures import compare_figures
 from ledger.verifiers.diff.items import compare_items
 from ledger.verifiers.diff.result import (
+    Correction,
     Counts,
     Diff,
     GenerationCounts,
@@ -89,8 +90,13 @@ def _compare(before: Release, after: Release, given: Mapping[str, str]) -> Diff:
     relation, shared = pairing.relation(before, after)
     names = pairing.pair_runs(before, after, given)
     pairs = pairing.run_pairs(before, after, names)
-    items, changed_items = compare_items(before, after, pairs)
-    slots = SlotChanges(before, after, pairs, {item.key for item in changed_items}, shared)
+
+    def corrected() -> list[Correction]:
+        return [] if relation in ("same", "predecessor") else corrections(before, after, names)
+
+    with after.log.in_background(corrected) as listed:
+        items, changed_items = compare_items(before, after, pairs)
+        slots = SlotChanges(before, after, pairs, {item.key for item in changed_items}, shared)
     gone = (
         "SELECT lower(hex(id)) FROM events "
         "WHERE NOT has_data AND kind IN ('instrument', 'generation')"
@@ -126,9 +132,7 @@ def _compare(before: Release, after: Release, given: Mapping[str, str]) -> Diff:
         verdicts=VerdictCounts(**total("verdict")),
         annotations=Counts(**total("annotation")),
         other_events=Counts(**total(*_OTHER_KINDS)),
-        corrections=[]
-        if relation in ("same", "predecessor")
-        else corrections(before, after, names),
+        corrections=listed(),
         gates=changed_settings(_gates(before), _gates(after)),
         figures=compare_figures(before, after, names, runs.changed, answered_anew),
     )

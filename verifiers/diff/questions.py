@@ -118,7 +118,9 @@ class Questions:
         self, before: tuple[Evidence, Basis], after: tuple[Evidence, Basis], anew: str
     ) -> None:
         self.log = log = after[0].log
-        self.old, self.new = log.copied(before[0].log, _rows(*before)), log.kept(_rows(*after))
+        with log.in_background(lambda: log.copied(before[0].log, _rows(*before))) as old:
+            self.new = log.kept(_rows(*after))
+            self.old = old()
         self.judges = judged(*before).judges, judged(*after).judges
         self._both = f"FROM ({self.old}) a JOIN ({self.new}) b USING (key)"
         self._columns = _CHANGE.format(anew=anew)

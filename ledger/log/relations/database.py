@@ -184,6 +184,9 @@ class Database:
 
     def copied(self, other: "Database", sql: str) -> str:
         """As `kept`, for a query of another database."""
+        if other._connection is self._connection:
+            other.create(f"{self.schema}.{(name := self.new_name())}", sql)
+            return f"FROM {name}"
         columns = ", ".join(f'"{name}" {kind}' for name, kind, *_ in other.rows(f"DESCRIBE {sql}"))
         self.execute(f"CREATE TABLE {(name := self.new_name())} ({columns})")
         for batch in other.batches(sql, rows=8 * _ROWS_AT_ONCE):

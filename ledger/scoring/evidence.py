@@ -10,7 +10,7 @@ from ledger.log.entry import Event
 from ledger.log.relations import Relations
 from ledger.schemas.release import Comparison, ReleaseOptions
 from ledger.schemas.runs import Run
-from ledger.scoring.formats import rules_of
+from ledger.scoring.format_1 import rules_of
 from ledger.scoring.pairing import pair
 from ledger.scoring.regraded_runs import current_name, replaced
 from ledger.scoring.relations.measures import Measure, Valued, ratings_of

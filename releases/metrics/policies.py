@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ledger.log.relations import Relations, among, define, define_view
 from ledger.schemas.base import escape
 from ledger.schemas.evidence import Vote
-from ledger.scoring.formats import rules_of
+from ledger.scoring.format_1 import rules_of
 from ledger.scoring.relations.annotations import corrections_of
 from ledger.scoring.relations.outcomes import outcome_of
 from ledger.scoring.relations.panels import Panel, every_panel

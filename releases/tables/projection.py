@@ -20,7 +20,7 @@ from ledger.schemas.figures import Figure
 from ledger.schemas.release import ColumnEntry, ColumnType, TableEntry
 from ledger.schemas.tables import COLUMNS, FIRST_TABLES, arrow_schema
 from ledger.scoring.evidence import Evidence
-from ledger.scoring.formats import rules_of
+from ledger.scoring.format_1 import rules_of
 from ledger.scoring.relations.panels import Panel, voters
 from ledger.scoring.relations.splits import NO_SPLIT
 
@@ -35,9 +35,8 @@ class Layout(NamedTuple):
     own: Callable[[Task], Columns] | None
 
 
-def projection_name(table: str, format: int) -> str:
-    """In format 1, `evaluations` paired questions by their keys."""
-    version = 2 if table == "evaluations" and format > 1 else 1
+def projection_name(table: str, *, pairs_by_content: bool) -> str:
+    version = 2 if table == "evaluations" and pairs_by_content else 1
     return f"{table.removeprefix('baseline_')}@{version}"
 
 
@@ -149,7 +148,7 @@ class Projection:
         for split, count in counted.items():
             splits[WHOLE if whole else _stored_name(split)] += count
         ordered = {name: splits[name] for name in sorted(splits, key=_split_order)}
-        name = projection_name(table, self._evidence.format)
+        name = projection_name(table, pairs_by_content=rules_of(self.log).pairs_by_content)
         return TableEntry(splits.total(), name, ordered, self.columns(table))
 
     def _columns(self, table: str) -> list[ColumnEntry]:

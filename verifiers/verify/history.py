@@ -6,13 +6,13 @@ from ledger.errors import VerificationError
 from ledger.log.entry import WORKING_ONLY
 from ledger.log.note import Checkpoint, Note
 from ledger.log.relations import Relations, read_checked
-from ledger.log.relations.liveness import lacks_data
 from ledger.log.relations.sharing import Shared
 from ledger.log.writers import Writers
 from ledger.releases.metrics import inventory
 from ledger.schemas.custody import Released
 from ledger.schemas.events import KINDS
 from ledger.schemas.release import CHECKPOINT, Manifest
+from ledger.scoring import format_1
 from ledger.verifiers.verify.files import event_segments, read_listed
 from ledger.verifiers.verify.signature import Outline, Signed
 
@@ -41,15 +41,13 @@ def check_log(
 
 def _check_published(log: Relations, format: int) -> None:
     """A discard could hide a run, so only a working log may hold one."""
-    for kind in sorted(
-        WORKING_ONLY | ({"excerpt", "sealed", "document"} if format == 1 else set())
-    ):
+    for kind in sorted(WORKING_ONLY):
         for entry in log.every(KINDS[kind]):
             raise VerificationError(f"event {entry.position}: this release cannot hold a {kind}")
     for run in (run for run in log.runs.values() if run.data.sealed):
         raise VerificationError(f"event {run.position}: no log holds the stand-in of a sealed run")
-    if format == 1 and log.corrected and (first := log.value("SELECT min(position) FROM withheld")):
-        raise lacks_data(log, first)
+    if format == 1:
+        format_1.check_log(log)
 
 
 def _check_release_events(log: Relations) -> None:

@@ -14,7 +14,7 @@ from ledger.errors import NewerFormatError, VerificationError
 from ledger.log.relations.task import Task
 from ledger.releases.tables import parquet
 from ledger.releases.tables.projection import Layout, Projection, finished, projection_name
-from ledger.schemas.release import FORMAT, Manifest
+from ledger.schemas.release import Manifest
 from ledger.schemas.tables import COLUMNS
 from ledger.scoring.evidence import Evidence
 from ledger.verifiers.verify.figures import same_field
@@ -23,7 +23,7 @@ _ROWS_AT_ONCE = 512
 
 
 def check_projections(manifest: Manifest) -> None:
-    known = {projection_name(table, format) for table in COLUMNS for format in (1, FORMAT)}
+    known = {projection_name(t, pairs_by_content=so) for t in COLUMNS for so in (False, True)}
     for entry in manifest.tables.values():
         if entry.projection not in known:
             raise NewerFormatError(f"the table {entry.projection!r} needs a newer evalledger")

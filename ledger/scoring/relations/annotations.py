@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from ledger.log.relations import Relations, define, define_view
-from ledger.scoring.formats import rules_of
+from ledger.scoring.format_1 import rules_of
 from ledger.scoring.relations.questions import Correction, Question
 
 _NEWEST = """

@@ -10,7 +10,7 @@ from ledger.log.relations import Relations, define
 from ledger.schemas.base import escape
 from ledger.schemas.evidence import SOURCE_GRADER
 from ledger.schemas.runs import Run
-from ledger.scoring.formats import rules_of
+from ledger.scoring.format_1 import rules_of
 
 
 @dataclass(eq=False, frozen=True)

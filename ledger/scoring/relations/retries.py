@@ -5,7 +5,7 @@ from typing import Any
 from ledger.log.relations import Relations, define
 from ledger.log.relations.texts import paired
 from ledger.schemas.evidence import Generation
-from ledger.scoring.formats import rules_of
+from ledger.scoring.format_1 import rules_of
 
 # The results, which are no failures, in each slot that has held several events.
 _RESULTS = """

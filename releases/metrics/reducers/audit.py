@@ -11,7 +11,7 @@ from ledger.releases.metrics.statistics import proportion
 from ledger.schemas.base import Json
 from ledger.schemas.figures import Figure
 from ledger.scoring.evidence import Evidence
-from ledger.scoring.formats import rules_of
+from ledger.scoring.format_1 import rules_of
 
 NAME = "audit@2"
 

@@ -219,3 +219,13 @@ REPLACED = {
     ),
     "table_claims@1": _Reducer(table_claims.plan, table_claims.reduce),
 }
+
+# All that a release of format 1 names.
+NAMES = [
+    f"{name}@1"
+    for name in (
+        *("accuracy", "accuracy_delta", "pass_at_k", "agreement", "totals", "calibration"),
+        *("audit", "split_leaks", "policies", "label_errors", "means", "languages", "claims"),
+        "table_claims",
+    )
+]

@@ -15,7 +15,7 @@ from ledger.schemas.base import Json
 from ledger.schemas.evidence import ERROR_FAMILIES
 from ledger.schemas.figures import Figure
 from ledger.scoring.evidence import Evidence
-from ledger.scoring.formats import rules_of
+from ledger.scoring.format_1 import rules_of
 from ledger.scoring.relations.questions import ASKED
 from ledger.scoring.relations.splits import with_places
 from ledger.scoring.subgroups import PLACE, Group

@@ -33,11 +33,6 @@ MODULES = {
     "table_claims@2": "table_claims",
 }
 
-_OF_FORMAT_1 = (
-    *("accuracy", "accuracy_delta", "pass_at_k", "agreement", "totals", "calibration", "audit"),
-    *("split_leaks", "policies", "label_errors", "means", "languages", "claims", "table_claims"),
-)
-
 
 class Reducer(Protocol):
     def plan(self, evidence: Evidence) -> list[Json]: ...
@@ -61,7 +56,9 @@ def of_format(format: int) -> list[str]:
     """Those that a release of a format names. Leaving one out could hide what it shows."""
     if format > 1:
         return current()
-    return [f"{name}@1" for name in _OF_FORMAT_1]
+    from ledger.releases.metrics.reducers.format_1 import NAMES
+
+    return NAMES
 
 
 def reducer(name: str) -> Reducer:

@@ -16,7 +16,7 @@ from ledger.schemas.base import Json, unescape
 from ledger.schemas.citation import Citation, ClaimStatus
 from ledger.schemas.figures import Figure
 from ledger.scoring.evidence import Evidence
-from ledger.scoring.formats import rules_of
+from ledger.scoring.format_1 import rules_of
 from ledger.scoring.relations.panels import Panel
 
 NAME = "table_claims@2"

@@ -142,6 +142,7 @@ def grade_by_rule(
         tx.append(RunFinished(dict(+Counter(verdict=usable, failure=total - usable))), run=grading)
 
     if total:
+        state.spare_workers()
         log.write(work)
     standing = f"""
         SELECT generation, verdict FROM {ruled} UNION ALL SELECT subject, verdict FROM ({votes})

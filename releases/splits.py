@@ -1,6 +1,7 @@
 """Making and repairing frozen splits, and writing one as provenance/split.json."""
 
 import json
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -18,6 +19,8 @@ from ledger.scoring.relations.questions import offered_by
 Partitions = dict[str, list[str]]
 
 _HELD_OUT_FIRST = ("test", "validation", "train")
+
+_NUMERAL = re.compile("-?[0-9]+")
 
 
 def assign(
@@ -79,14 +82,18 @@ def repaired(partitions: Partitions, leaks: Sequence[Leak], keep: str | None) ->
 
 def split_document(log: Relations, split: Event[Split]) -> bytes:
     """Each partition's question ids, in the shape that `ledger record` reads."""
-    numbered = """
-        SELECT o.key FROM offered o JOIN questions q ON q.position = o.question
-        WHERE o.run = ? AND question_number::VARCHAR = o.key
+    keys = (key for own in split.data.partitions.values() for key in own)
+    log.load(numerals := log.new_name(), "key VARCHAR", zip(filter(_NUMERAL.fullmatch, keys)))
+    others = f"""
+        SELECT key FROM {numerals} ANTI JOIN (
+            SELECT o.key FROM offered o JOIN questions q ON q.position = o.question
+            WHERE o.run = ? AND question_number::VARCHAR = o.key
+        ) USING (key)
     """
-    numbers = set(log.column(numbered, Stems.of_split(log, split).run.position))
+    texts = set(log.column(others, Stems.of_split(log, split).run.position))
 
     def name(key: str) -> int | str:
-        return int(key) if key in numbers else unescape(key)
+        return int(key) if _NUMERAL.fullmatch(key) and key not in texts else unescape(key)
 
     lines = [
         f"  {json.dumps(partition)}: {json.dumps([name(key) for key in keys])}"

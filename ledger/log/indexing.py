@@ -52,6 +52,7 @@ def rebuild_index(store: Store, *, drop: bool) -> int:
 
 def indexed(store: Store, log: Relations) -> Iterator[Segment]:
     """The segments of a log, each filed in a store's index as it passes."""
+    log.spare_workers()
     rows = log.rows(
         f"""
         SELECT {entry_columns("e")}, e.slot, r.position, r.id, r.kind FROM events e

@@ -15,3 +15,16 @@ def test_so_does_one_that_is_streamed(monkeypatch):
     tables.limit_memory(None)
     (batch,) = tables.batches("SELECT len(list(n)) AS size FROM range(3000000) t(n)")
     assert batch.to_pylist() == [{"size": 3_000_000}]
+
+
+def test_many_rows_with_one_key_are_joined_within_the_limit(monkeypatch):
+    monkeypatch.setattr(database, "MEMORY_BYTES", 32 * 2**20)
+    tables = database.Database()
+    tables.limit_memory(None)
+    tables.create("many", "SELECT n, if(n = 0, 1, NULL) AS label FROM range(1500000) t(n)")
+    tables.create("other", "SELECT n AS label, n % 2 * 2 AS kind FROM range(4000000) t(n)")
+    few = "FROM other WHERE kind = 1"  # which the planner takes for more than `many`
+    joined = f"SELECT count(*), max(n), max(kind) FROM many LEFT JOIN ({few}) USING (label)"
+    assert tables.first(joined) == (1_500_000, 1_499_999, None)
+    assert tables.value("SELECT current_setting('memory_limit')") == "32.0 MiB"
+    assert tables.value("SELECT current_setting('disabled_optimizers')") == ""

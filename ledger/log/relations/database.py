@@ -5,8 +5,8 @@ import shutil
 import tempfile
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from copy import copy
 from dataclasses import dataclass
 from itertools import chain, count, islice, starmap
@@ -63,6 +63,8 @@ class _Room:
     """What the schemas of one connection share."""
 
     limit: int = 0
+    usual: int = 0
+    more: int = 0
     threads: int = 1
     folder: Path = Path()
 
@@ -96,6 +98,7 @@ class Database:
         weakref.finalize(self._connection, shutil.rmtree, folder, ignore_errors=True)
         self._room.folder = Path(folder)
         self.execute("SET temp_directory = ?", str(folder))
+        self._room.usual = MEMORY_BYTES
         self.make_room(0)
 
     def new_file(self) -> Path:
@@ -104,18 +107,27 @@ class Database:
         return self._room.folder / self.new_name()
 
     def make_room(self, more: int) -> None:
-        """Let it have this many bytes beyond `MEMORY_BYTES`."""
-        self._set_limit(max(self._room.limit, MEMORY_BYTES + more))
+        """Let it have this many bytes beyond the usual."""
+        self._room.more = max(self._room.more, more)
+        self._set_limit(self._room.usual + self._room.more)
+
+    def expect_many_rows(self, threads: int) -> None:
+        """Its tables spill anyway, so memory serves better elsewhere."""
+        self.use_threads(threads)
+        self._room.usual = MEMORY_BYTES * 3 // 4
+        self.make_room(0)
 
     def _set_limit(self, size: int) -> None:
-        with self._cursor() as cursor:
-            cursor.execute(f"SET memory_limit = '{size} bytes'")
+        self._set("memory_limit", f"{size} bytes")
         self._room.limit = size
 
     def use_threads(self, count: int) -> None:
-        with self._cursor() as cursor:
-            cursor.execute(f"SET threads = {count}")
+        self._set("threads", count)
         self._room.threads = count
+
+    def _set(self, setting: str, value: object) -> None:
+        with self._cursor() as cursor:
+            cursor.execute(f"SET {setting} = {value!r}")
 
     def expect_few_rows(self) -> None:
         """Optimising a query then takes longer than running it."""
@@ -251,22 +263,31 @@ class Database:
             yield self._with_room(lambda: cursor.execute(sql, parameters or None))
 
     def _with_room(self, start: Callable[[], R]) -> R:
-        """Each join needs memory that cannot spill, in each thread. If one lacks it, it grows."""
-        threads = self._room.threads
-        try:
+        """Each join needs memory that cannot spill. One that lacks it is tried in other ways."""
+        with closing(self._ways_to_fit()) as ways:
             while True:
                 try:
                     return start()
                 except (duckdb.OutOfMemoryException, OSError) as error:  # the latter from Arrow
-                    if "Out of Memory" not in str(error) or self._room.limit >= _MOST_MEMORY_BYTES:
+                    if "Out of Memory" not in str(error) or not next(ways, False):
                         raise
-                    if self._room.threads > 1:
-                        self.use_threads(1)
-                    else:
-                        self._set_limit(self._room.limit * 5 // 4)
+
+    def _ways_to_fit(self) -> Generator[bool, None, None]:
+        threads = self._room.threads
+        try:
+            if threads > 1:
+                self.use_threads(1)
+                yield True
+            # Rows with one key cannot be split. As our joins are written, the many are on the left.
+            self._set("disabled_optimizers", "build_side_probe_side")
+            yield True
+            self._set("disabled_optimizers", "")
+            while self._room.limit < _MOST_MEMORY_BYTES:
+                self._set_limit(self._room.limit * 5 // 4)
+                yield True
         finally:
-            if self._room.threads != threads:
-                self.use_threads(threads)
+            self._set("disabled_optimizers", "")
+            self.use_threads(threads)
 
     def _derive_named(self, sql: str) -> None:
         for name in _NAMED.findall(sql):

@@ -9,6 +9,7 @@ from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from functools import partial
 from hashlib import sha256
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any, Generic, Self, TypeVar
 
@@ -21,7 +22,8 @@ from ledger.log.relations.workers import Workers, outcome
 
 T = TypeVar("T")
 
-_LARGE_JOB_BYTES = 96 * 2**20
+_LARGE_JOB_BYTES = 32 * 2**20
+_TASKS_BETWEEN_TRIMS = 48
 
 # The jobs of several logs, by what each does and the digest of what it reads.
 Begun = dict[tuple[object, bytes], Future[Any]]
@@ -111,7 +113,9 @@ def _failed(job: Future[Any]) -> bool:
 def _run(work: Callable[[Iterable[Task]], T], path: Path) -> T:
     def tasks() -> Iterator[Task]:
         with path.open("rb") as file:
-            while file.peek():
+            for number in takewhile(lambda _: file.peek(), count(1)):
+                if number % _TASKS_BETWEEN_TRIMS == 0:
+                    _give_back_memory(size)
                 if not path.exists():
                     raise StoreError(f"{path} was removed while in use. Run the command again.")
                 yield pickle.load(file)

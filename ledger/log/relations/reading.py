@@ -176,7 +176,7 @@ class _Reading:
         if log.size < _FEW_EVENTS and not shared:
             log.expect_few_rows()
         elif log.size >= MANY_EVENTS:  # DuckDB shares out a table by 122,880 rows
-            log.use_threads(cores())
+            log.expect_many_rows(cores())
 
     def _beyond_known(self, shared: Shared, segments: list[Segment]) -> list[Segment]:
         self._waiting = segments

@@ -67,6 +67,11 @@ class Texts(Database):
         """As `map`, with the events' lines in place of the data."""
         return self.workers.map(_with_lines, ((work, t) for t in self.tasks(sql, *parameters)))
 
+    def spare_workers(self) -> None:
+        """Before a long write, which has more use for their memory."""
+        if self.size >= MANY_EVENTS:
+            self.workers.stop()
+
     def jobs(self) -> Jobs[Any]:
         return Jobs(self, self.workers, self.begun)
 

@@ -68,6 +68,13 @@ class Workers:
     def pooled(self) -> bool:
         return self._pool is not None
 
+    def stop(self) -> None:
+        """Free the memory of the pool. Later tasks run in this process."""
+        pool, self._pool = self._pool, None
+        _started.discard(self)
+        if pool is not None:
+            pool.shutdown()
+
     def submit(self, work: Callable[..., T], *arguments: Any) -> Future[T]:
         """Only if it is `pooled`."""
         assert self._pool is not None

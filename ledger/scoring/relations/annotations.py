@@ -116,7 +116,7 @@ def _derive_corrected_keys(log: Relations) -> None:
 define("corrected_keys", _derive_corrected_keys)
 
 # The fields of a `Correction` for every annotation, live or not.
-define_view(
+define(
     "corrections",
     """
     SELECT e.position AS annotation, a.correct_answer, labelled.kind = 'item' AS on_item,

@@ -1,8 +1,11 @@
 """What only large ledgers do, tried on small ones by lowering the limits."""
 
+from pathlib import Path
+
+import pyarrow.parquet as pq
 import pytest
 
-from ledger.log import cache, transaction
+from ledger.log import cache, publication, segments, transaction
 from ledger.log.relations import texts
 from tests.conftest import said, write_jsonl
 
@@ -61,3 +64,19 @@ def test_the_cache_says_what_the_log_says_and_goes_with_an_erasure(
     cli("retract", uncached[0]["versions"][0]["event"]["id"], "--erase", "--reason", "private")
     assert not folder.exists()
     assert "Secret 7?" not in cli(*questions[0]).stdout
+
+
+def test_each_row_has_its_question_wherever_a_segment_ends(cli, answers, monkeypatch):
+    monkeypatch.setattr(segments, "TARGET_BYTES", 150_000)
+    monkeypatch.setattr(segments, "is_large", lambda segment: True)
+    monkeypatch.setattr(publication, "_IDS_AT_ONCE", 7)
+    cli("record", answers)
+    assert said("grade", "answers", "--rule", "numeric")["verdicts"]["match"] == 300
+    cli("release", "v1")
+    assert len(list(Path("dist/v1/provenance/events").iterdir())) > 4
+    rows = pq.read_table("dist/v1/data/generations").to_pylist()
+    assert len(rows) == 900
+    for row in rows:
+        number = row["question_id"]
+        assert (row["question"], row["reference_answer"]) == (f"Secret {number}?", str(number))
+    cli("verify")

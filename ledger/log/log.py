@@ -157,7 +157,7 @@ class Log:
                     spill = scratch.new_path(self.store.database)
                     batches = self.store.batches(0, head.size)
                     relations = read_trusted(
-                        batches, scratch=spill, cache=cache, cues_from=cues_from
+                        batches, size=head.size, scratch=spill, cache=cache, cues_from=cues_from
                     )
             except VerificationError as error:
                 # An erasure rewrites batches, perhaps between two of them.

@@ -165,12 +165,12 @@ def _rulings(rows: Any, generations: list[Generation]) -> list[tuple[Any, ...]]:
     return found
 
 
-def begin_disputing(log: Relations, asked: str) -> Jobs[list[tuple[Any, ...]]]:
+def begin_disputing(log: Relations, jobs: Jobs[list[tuple[Any, ...]]], asked: str) -> None:
     """Find rows of `RULINGS` that differ from the `verdict` and `extracted` that `asked` adds.
 
     Of each segment, only the first is given.
     """
-    return log.begin(_first_disputed, _to_rule(log, asked))
+    log.begin(jobs, _first_disputed, _to_rule(log, asked))
 
 
 def _first_disputed(task: Task) -> list[tuple[Any, ...]]:

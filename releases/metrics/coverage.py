@@ -19,10 +19,10 @@ from ledger.scoring.subgroups import FACET_COLUMNS, Cells, cells
 define(
     "wordings",
     """
-    SELECT question, md5_number((wording, language, options)::VARCHAR) AS wording FROM (
+    SELECT question, digest((wording, language, options)) AS wording FROM (
         SELECT q.position AS question, q.language,
                CASE WHEN converted THEN c.digests.wording ELSE i.digests.wording END AS wording,
-               CASE WHEN NOT converted AND len(i.options) > 0 THEN hash(i.options) END AS options
+               CASE WHEN NOT converted AND len(i.options) > 0 THEN i.options END AS options
         FROM questions q LEFT JOIN items i ON i.position = q.item
         LEFT JOIN conversions c ON c.position = q.event
     ) WHERE wording IS NOT NULL
@@ -32,7 +32,7 @@ define(
 # For each run that brings questions, the first run that brings the very same.
 _SETS = """
 SELECT run, min(run) OVER (PARTITION BY size, content) AS first FROM (
-    SELECT run, count(*) AS size, sum(hash(key, subject)) AS content FROM events
+    SELECT run, count(*) AS size, bit_xor(digest((key, subject))) AS content FROM events
     WHERE kind = 'selection' AND is_last AND run NOT IN ({discarded}) GROUP BY run
 )
 """

@@ -1,3 +1,9 @@
+import os
+import signal
+import threading
+
+import pytest
+
 from ledger.log.relations import database
 
 
@@ -28,3 +34,14 @@ def test_many_rows_with_one_key_are_joined_within_the_limit(monkeypatch):
     assert tables.first(joined) == (1_500_000, 1_499_999, None)
     assert tables.value("SELECT current_setting('memory_limit')") == "32.0 MiB"
     assert tables.value("SELECT current_setting('disabled_optimizers')") == ""
+
+
+def test_ctrl_c_during_a_query_is_a_keyboard_interrupt():
+    tables = database.Database()
+    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            tables.value("SELECT sum(hash(n)) FROM range(1e12::BIGINT) t(n)")
+    finally:
+        signal.signal(signal.SIGINT, before)

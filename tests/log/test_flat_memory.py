@@ -7,6 +7,7 @@ import pytest
 
 from ledger.log import cache, publication, segments, transaction
 from ledger.log.relations import texts
+from ledger.releases.metrics.reducers import reads
 from tests.conftest import said, write_jsonl
 
 
@@ -72,11 +73,14 @@ def test_each_row_has_its_question_wherever_a_segment_ends(cli, answers, monkeyp
     monkeypatch.setattr(publication, "_IDS_AT_ONCE", 7)
     cli("record", answers)
     assert said("grade", "answers", "--rule", "numeric")["verdicts"]["match"] == 300
-    cli("release", "v1")
+    with monkeypatch.context() as patched:  # `verify` then finds the same digests in one go
+        patched.setattr(reads, "_EVENTS_AT_ONCE", 700)
+        cli("release", "v1")
     assert len(list(Path("dist/v1/provenance/events").iterdir())) > 4
     rows = pq.read_table("dist/v1/data/generations").to_pylist()
     assert len(rows) == 900
     for row in rows:
         number = row["question_id"]
         assert (row["question"], row["reference_answer"]) == (f"Secret {number}?", str(number))
+    cli("verify", "dist/v1")
     cli("verify")

@@ -29,7 +29,7 @@ keyed AS (
     FROM events e JOIN {{holdings}} USING (kind, run) JOIN items i ON i.position = e.subject
     LEFT JOIN errata USING (pair, subject) WHERE kind = 'selection' AND status = 'live'
 )
-SELECT {{side}} AS side, pair, key, place, {", ".join(f"hash({n}) AS {n}" for n in _ITEM_FIELDS)}
+SELECT {{side}} AS side, pair, key, place, {", ".join(f"digest({n}) AS {n}" for n in _ITEM_FIELDS)}
 FROM keyed
 """
 _SAME_BENCHMARK = """

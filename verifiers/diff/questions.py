@@ -50,15 +50,15 @@ define(
     "question_digests",
     """
     SELECT q.position AS question, i.digests.wording AS item, stem != '' AS has_item,
-           hash(text, CASE WHEN NOT converted THEN item_options END, status = 'live') AS words,
-           hash([[CASE WHEN NOT converted THEN item_answer END, reference]]) AS recorded
+           digest((text, CASE WHEN NOT converted THEN item_options END, status = 'live')) AS words,
+           digest([[CASE WHEN NOT converted THEN item_answer END, reference]]) AS recorded
     FROM question_texts q LEFT JOIN items i ON i.position = q.item_position
     """,
 )
 _ROWS = f"""
 SELECT r.key, r.place, r.cluster, r.category, r.task, r.language, r.split, r.correct, r.planned,
        r.baseline, r.subject, q.item, q.has_item, v.votes,
-       hash(words, CASE WHEN k.keys IS NULL THEN recorded ELSE hash(k.keys) END) AS wording
+       hash(words, CASE WHEN k.keys IS NULL THEN recorded ELSE digest(k.keys) END) AS wording
 FROM (SELECT *, {SUBJECT} AS subject FROM ({{rows}})) r
 JOIN question_digests q USING (question) LEFT JOIN {{keys}} k USING (question)
 LEFT JOIN (

@@ -71,7 +71,7 @@ def checking_verdicts(
     log: Relations, graders: Sequence[Path] = ()
 ) -> Iterator[Callable[[], Recomputed]]:
     """Superseded and stale verdicts too, since policies and diffs read them. Rules run in the
-    background, until the end of the block or a call of the function that it gives.
+    background until the end of the block. The function that it gives counts the verdicts.
 
     `graders` are the reader's own copies of the functions that graded some runs.
     """
@@ -91,21 +91,21 @@ def checking_verdicts(
     )
     verdicts = _VERDICTS.format(plans=plans)
     counts = dict(log.rows(f"SELECT basis, count(*) FROM ({verdicts}) GROUP BY basis"))
-    ruled = f"FROM ({verdicts}) WHERE basis = 'rule'"
-    with (
-        log.in_background(lambda: _check_rules(log, ruled) if "rule" in counts else 0) as by_rule,
-        meanwhile(by_rule),
-    ):
-        others = _check_others(log, verdicts, counts, graders)
-        yield lambda: others._replace(by_rule=others.by_rule + by_rule())
 
+    def begin_rules() -> int:
+        if "rule" not in counts:
+            return 0
+        redoable = log.kept(_redoable(log, f"FROM ({verdicts}) WHERE basis = 'rule'"))
+        begin_disputing(log, jobs, redoable)
+        return int(log.value(f"SELECT count(*) {redoable}"))
 
-def _check_rules(log: Relations, ruled: str) -> int:
-    redoable = log.kept(_redoable(log, ruled))
-    with begin_disputing(log, redoable) as jobs:
+    def finish_rules() -> None:
+        begun()
         _refuse_disputed(log, chain(*jobs.results()))
-    count: int = log.value(f"SELECT count(*) {redoable}")
-    return count
+
+    with log.jobs() as jobs, log.in_background(begin_rules) as begun, meanwhile(finish_rules):
+        others = _check_others(log, verdicts, counts, graders)
+        yield lambda: others._replace(by_rule=others.by_rule + begun())
 
 
 def _check_others(

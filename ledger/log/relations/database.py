@@ -109,17 +109,21 @@ class Database:
     def make_room(self, more: int) -> None:
         """Let it have this many bytes beyond the usual."""
         self._room.more = max(self._room.more, more)
-        self._set_limit(self._room.usual + self._room.more)
+        self._set_limit(max(self._room.limit, self._room.usual + self._room.more))
 
     def expect_many_rows(self, threads: int) -> None:
         """Its tables spill anyway, so memory serves better elsewhere."""
         self.use_threads(threads)
         self._room.usual = MEMORY_BYTES * 3 // 4
-        self.make_room(0)
+        self._lower_limit(self._room.usual + self._room.more)
 
     def _set_limit(self, size: int) -> None:
         self._set("memory_limit", f"{size} bytes")
         self._room.limit = size
+
+    def _lower_limit(self, size: int) -> None:
+        with suppress(StoreError):  # another query holds more
+            self._set_limit(size)
 
     def use_threads(self, count: int) -> None:
         self._set("threads", count)
@@ -164,11 +168,10 @@ class Database:
 
     def execute(self, sql: str, *parameters: object) -> None:
         limit = self._room.limit
-        with self._query(sql, parameters):
+        with self._query(sql, parameters, 0):
             pass
         if self._room.limit > limit:  # only that statement needed more
-            with suppress(StoreError):
-                self._set_limit(limit)
+            self._lower_limit(limit)
 
     def create(self, name: str, sql: str, *parameters: object) -> None:
         """Keep a query's rows as a table, in place of any of that name."""
@@ -231,15 +234,15 @@ class Database:
         return (self.first(sql, *parameters) or (None,))[0]
 
     def first(self, sql: str, *parameters: object) -> tuple[Any, ...] | None:
-        with self._query(sql, parameters) as cursor:
-            row: tuple[Any, ...] | None = cursor.fetchone()
-            return row
+        with self._query(sql, parameters, 1) as (rows, _):
+            return rows[0] if rows else None
 
     def rows(self, sql: str, *parameters: object) -> Iterator[tuple[Any, ...]]:
         """The rows, streamed."""
-        with self._query(sql, parameters) as cursor:
-            while some := cursor.fetchmany(_ROWS_AT_ONCE):
+        with self._query(sql, parameters, _ROWS_AT_ONCE) as (some, cursor):
+            while some:
                 yield from some
+                some = cursor.fetchmany(_ROWS_AT_ONCE)
 
     def typed(self, row: Callable[..., R], sql: str, *parameters: object) -> Iterator[R]:
         """The rows as structs whose fields are in the order of the columns."""
@@ -257,10 +260,18 @@ class Database:
             yield from self._with_room(start)
 
     @contextmanager
-    def _query(self, sql: str, parameters: Sequence[object]) -> Iterator[Any]:
+    def _query(
+        self, sql: str, parameters: Sequence[object], rows: int
+    ) -> Iterator[tuple[list[tuple[Any, ...]], Any]]:
+        """Its first rows, for which a join may yet lack memory, and a cursor for the rest."""
         self._derive_named(sql)
         with self._cursor() as cursor:
-            yield self._with_room(lambda: cursor.execute(sql, parameters or None))
+
+            def start() -> Any:
+                cursor.execute(sql, parameters or None)
+                return cursor.fetchmany(rows) if rows else []
+
+            yield self._with_room(start), cursor
 
     def _with_room(self, start: Callable[[], R]) -> R:
         """Each join needs memory that cannot spill. One that lacks it is tried in other ways."""
@@ -315,8 +326,8 @@ class Database:
         except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
             raise no_room(error) from error
         except RuntimeError as error:
-            if isinstance(error.__cause__, KeyboardInterrupt):
-                raise error.__cause__ from None
+            if str(error) == "Query interrupted":  # by Ctrl-C
+                raise KeyboardInterrupt from None
             raise
 
 

@@ -23,7 +23,7 @@ from ledger.log.relations.workers import Workers, outcome
 T = TypeVar("T")
 
 _LARGE_JOB_BYTES = 32 * 2**20
-_TASKS_BETWEEN_TRIMS = 48
+_TASKS_BETWEEN_TRIMS = 40
 
 # The jobs of several logs, by what each does and the digest of what it reads.
 Begun = dict[tuple[object, bytes], Future[Any]]

@@ -49,6 +49,8 @@ def _tables() -> Iterator[str]:
         "has_data BOOLEAN)"
     )
     yield "CREATE MACRO unescaped(part) AS replace(replace(part, '%3A', ':'), '%25', '%')"
+    # DuckDB's own `hash` is the same for some texts that differ in two letters.
+    yield "CREATE MACRO digest(value) AS (md5_number([value]::VARCHAR) >> 64)::UBIGINT"
     yield "CREATE TABLE named (event BIGINT, place BIGINT, id BLOB)"
     yield "CREATE TABLE cued (position BIGINT)"
     yield "CREATE TABLE facts (position BIGINT, data BLOB)"
@@ -61,16 +63,19 @@ def _tables() -> Iterator[str]:
 def read_trusted(
     segments: Iterable[Segment],
     *,
+    size: int = 0,
     scratch: Path | None = None,
     cache: Path | None = None,
     cues_from: int | None = None,
 ) -> Relations:
     """A log whose events were checked when they were stored. Its segments know their ids.
 
+    Given its `size`, the workers of a large one start sooner, and are smaller for it.
+
     A large one leaves in the folder `cache` what makes the next reading faster. The table `cued`
     lists the events that may hold a secret, from the position `cues_from` on.
     """
-    log = _Reading(segments, scratch, cache, checked_size=None, cues_from=cues_from).log
+    log = _Reading(segments, scratch, cache, size, cues_from=cues_from).log
     links.link(log)
     links.drop_unlinked(log)
     liveness.settle(log)
@@ -79,7 +84,7 @@ def read_trusted(
 
 def read_unlinked(segments: Iterable[Segment]) -> Relations:
     """As `read_trusted`, as far as the table `unlinked`: no event is held to any other."""
-    return _Reading(segments, None, None, checked_size=None).log
+    return _Reading(segments, None, None, 0).log
 
 
 def read_checked(
@@ -87,7 +92,7 @@ def read_checked(
 ) -> Relations:
     """A stranger's log, if it is well-formed and has this size and root."""
     with shared.reading if shared else nullcontext():
-        reading = _Reading(segments, None, None, checked_size=size, shared=shared)
+        reading = _Reading(segments, None, None, size, check=True, shared=shared)
     links.link(reading.log)
     shared.linked() if shared else links.drop_unlinked(reading.log)
     tree = reading.tree
@@ -132,12 +137,15 @@ class _Reading:
         segments: Iterable[Segment],
         scratch: Path | None,
         cache: Path | None,
-        checked_size: int | None,
+        size: int,
+        *,
+        check: bool = False,
         cues_from: int | None = None,
         shared: Shared | None = None,
     ) -> None:
         self.tree = merkle.Frontier()
         self.newer: str | None = None
+        self._is_shared = shared is not None
         self._sound: list[tuple[list[Segment], columns.Decoded]] = []
         self._waiting: list[Segment] = []
         self._runs: dict[str, int] = {}
@@ -148,13 +156,14 @@ class _Reading:
             self.log = log = shared.new_log()
             tasks = self._tasks(self._beyond_known(shared, list(segments)))
         else:
-            is_large, tasks = _sized(self._tasks(segments))
+            tasks = self._tasks(segments)
+            is_large, tasks = (True, tasks) if size >= MANY_EVENTS else _sized(tasks)
             pa.array([])  # imports pandas, if it is there: once, and not in each worker
             self.log = log = Relations(Workers.start() if is_large else Workers())
             log.limit_memory(scratch)
             cache = cache if is_large else None
         log.execute("; ".join(_tables()))
-        check, lent = checked_size is not None, log.size
+        lent = log.size
         kept = DecodeCache(cache) if cache else None
         if kept:  # so that what one command keeps serves them all
             cues_from = 0
@@ -163,7 +172,7 @@ class _Reading:
         with ThreadPoolExecutor(1) as self._thread:
             for decoded in self._decoded(tasks, check, kept):
                 self._take(decoded)
-                if checked_size is not None and log.size > checked_size:
+                if check and log.size > size:
                     break
             self._await_insert()
             _insert(log, self._held)
@@ -229,7 +238,7 @@ class _Reading:
         if decoded.broken is not None:
             raise VerificationError(decoded.broken)
         self.newer = decoded.newer
-        if self.newer is None:
+        if self.newer is None and self._is_shared:
             self._sound.append((segments, replace(decoded, tables={})))
         self._runs = decoded.runs | self._runs if decoded.runs else self._runs
         log.kinds |= decoded.kinds

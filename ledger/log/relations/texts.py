@@ -4,7 +4,7 @@ import zlib
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
@@ -89,17 +89,13 @@ class Texts(Database):
             yield thread.submit(work).result
 
     def begin(
-        self, work: Callable[[Task], list[T]], sql: str, *parameters: object
-    ) -> Jobs[list[T]]:
+        self, jobs: Jobs[list[T]], work: Callable[[Task], list[T]], sql: str, *parameters: object
+    ) -> None:
         """As `map`, without waiting, for work that finds little: all of that is held."""
         tasks = self.tasks(sql, *parameters)
-        with ExitStack() as stack:
-            jobs = stack.enter_context(self.jobs())
-            for first in tasks:
-                some = chain([first], islice(tasks, _TASKS_IN_A_JOB - 1))
-                jobs.begin(partial(_found, work), some, alike=work)
-            stack.pop_all()
-        return jobs
+        for first in tasks:
+            some = chain([first], islice(tasks, _TASKS_IN_A_JOB - 1))
+            jobs.begin(partial(_found, work), some, alike=work)
 
     def data(self, positions: Iterable[int]) -> Iterator[tuple[int, Any]]:
         """The whole data of some events, in log order."""

@@ -60,8 +60,10 @@ def refusing_secrets(
         found = _findings(public, start, private, chain(*jobs.results()))
         _refuse(public, start, [each for each in found if each.entry.id not in events], runs)
 
-    with public.begin(_in_lines, _NEW, start) as jobs, meanwhile(finish):
-        yield
+    with public.jobs() as jobs:
+        public.begin(jobs, _in_lines, _NEW, start)
+        with meanwhile(finish):
+            yield
 
 
 def _refuse(public: Relations, start: int, found: list[_Finding], runs: list[RunEvent]) -> None:

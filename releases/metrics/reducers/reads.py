@@ -1,7 +1,7 @@
 """What a reducer read, and the digest of it that an aggregation holds."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from hashlib import sha256
 from typing import Any, NamedTuple
 
@@ -28,6 +28,8 @@ class Events(NamedTuple):
 
 # An event, its position, or many events. None stands for nothing.
 Read = Entry | int | Events | None
+
+_EVENTS_AT_ONCE = 1_000_000
 
 _OF_PANELS = """
 SELECT panel AS owner, event AS position FROM scores JOIN questions ON position = question
@@ -102,11 +104,8 @@ def digests(log: Relations, reads: Sequence[Iterable[Read]]) -> list[Digest]:
     )
     hashes = [sha256() for _ in numbers]
     runs: list[set[int]] = [set() for _ in numbers]
-    found = (
-        f"SELECT digest, position, id, run FROM ({log.staged(read)}) JOIN events USING (position)"
-    )
     last = [-1] * len(numbers)
-    for batch in log.in_order(f"{found} WHERE status = 'live'", "digest, position"):
+    for batch in _live_in_order(log, log.staged(read)):
         start = 0
         for number, count in zip(*_counted(batch["digest"]), strict=True):
             own = batch[start : (start := start + count)]
@@ -115,6 +114,18 @@ def digests(log: Relations, reads: Sequence[Iterable[Read]]) -> list[Digest]:
             hashes[number].update(raw_ids(ids))
             runs[number].update(own["run"].unique().drop_null().to_pylist())
     return [Digest(hashes[number].hexdigest(), runs[number]) for number in order]
+
+
+def _live_in_order(log: Relations, read: str) -> Iterator[Any]:
+    """A stretch of the log at a time, so that neither the join nor the sort grows with it."""
+    for start in range(0, log.size, _EVENTS_AT_ONCE):
+        yield from log.in_order(
+            f"""
+            SELECT digest, position, id, run FROM ({read}) JOIN events USING (position)
+            WHERE status = 'live' AND position >= {start} AND position < {start + _EVENTS_AT_ONCE}
+            """,
+            "digest, position",
+        )
 
 
 def _as_set(read: Iterable[Read]) -> frozenset[int | Events]:

@@ -175,12 +175,13 @@ def _to_append(state: Relations, ruled: str, due: str, votes: str) -> Iterator[t
         f"SELECT verdict, extracted, {entry_columns('e')} "
         f"FROM {ruled} JOIN events e ON e.position = generation"
     )
-    return state.rows(
+    return state.rows_in_order(
         f"""
         SELECT verdict, extracted, {", ".join(map(entry_columns, ("g", "label", "last")))}
         FROM ({attempts}) g LEFT JOIN ({labels}) label ON label.generation = g.position
-        LEFT JOIN ({lasts}) last ON last.subject_key = g.key ORDER BY g.position
-        """
+        LEFT JOIN ({lasts}) last ON last.subject_key = g.key
+        """,
+        "position",  # the first column of that name
     )
 
 

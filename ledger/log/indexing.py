@@ -53,11 +53,12 @@ def rebuild_index(store: Store, *, drop: bool) -> int:
 def indexed(store: Store, log: Relations) -> Iterator[Segment]:
     """The segments of a log, each filed in a store's index as it passes."""
     log.spare_workers()
-    rows = log.rows(
+    rows = log.rows_in_order(
         f"""
-        SELECT {entry_columns("e")}, e.slot, r.position, r.id, r.kind FROM events e
-        LEFT JOIN events r ON r.position = e.replaces ORDER BY e.position
-        """
+        SELECT {entry_columns("e")}, e.slot, e.replaces, r.id AS its_id, r.kind AS its_kind
+        FROM events e LEFT JOIN (FROM events WHERE NOT is_last) r ON r.position = e.replaces
+        """,
+        "position",
     )
     additions, filed = Additions(), 0
     for segment in log.with_ids():

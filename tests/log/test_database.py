@@ -45,3 +45,22 @@ def test_ctrl_c_during_a_query_is_a_keyboard_interrupt():
             tables.value("SELECT sum(hash(n)) FROM range(1e12::BIGINT) t(n)")
     finally:
         signal.signal(signal.SIGINT, before)
+
+
+def test_a_sort_that_lacks_memory_halfway_goes_on_from_there(monkeypatch):
+    tables = database.Database()
+    tables.limit_memory(None)
+    tables.create("counted", "SELECT n, n % 3 AS tied FROM range(30000) t(n)")
+    batches, failures = tables.batches, [OSError("Out of Memory Error: failed to pin block")] * 2
+
+    def failing(sql):
+        for batch in batches(sql):
+            yield batch
+            if failures:
+                raise failures.pop()
+
+    monkeypatch.setattr(tables, "batches", failing)
+    found = [
+        n for batch in tables.sorted_batches("counted", "tied") for n in batch["n"].to_pylist()
+    ]
+    assert not failures and found == sorted(range(30000), key=lambda n: n % 3)

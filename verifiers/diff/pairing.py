@@ -31,9 +31,8 @@ def _shared_events(one: Relations, other: Relations) -> int:
     size = min(one.size, other.size)
     if one.tree(size).root() == other.tree(size).root():
         return size
-    ids = "SELECT id FROM events ORDER BY position"
-    pairs = enumerate(zip(one.rows(ids), other.rows(ids), strict=False))
-    return next(position for position, (a, b) in pairs if a != b)
+    ids = (log.rows_in_order("SELECT position, id FROM events", "position") for log in (one, other))
+    return next(int(a[0]) for a, b in zip(*ids, strict=False) if a != b)
 
 
 def pair_runs(before: Release, after: Release, given: Mapping[str, str]) -> dict[str, str]:

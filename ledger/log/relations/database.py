@@ -259,6 +259,21 @@ class Database:
 
             yield from self._with_room(start)
 
+    def sorted_batches(self, table: str, order: str) -> Iterator[Any]:
+        """As `batches`, of a table. A sort may lack memory halfway, and then goes on from there."""
+        done = 0
+        with closing(self._ways_to_fit()) as ways:
+            while True:
+                try:
+                    rest = f"OFFSET {done}" if done else ""
+                    for batch in self.batches(f"FROM {table} ORDER BY {order}, rowid {rest}"):
+                        done += len(batch)
+                        yield batch
+                    return
+                except OSError as error:
+                    if not (_lacks_memory(error) and next(ways, False)):
+                        raise no_room(error) from error
+
     @contextmanager
     def _query(
         self, sql: str, parameters: Sequence[object], rows: int
@@ -279,8 +294,8 @@ class Database:
             while True:
                 try:
                     return start()
-                except (duckdb.OutOfMemoryException, OSError) as error:  # the latter from Arrow
-                    if "Out of Memory" not in str(error) or not next(ways, False):
+                except (duckdb.OutOfMemoryException, OSError) as error:
+                    if not (_lacks_memory(error) and next(ways, False)):
                         raise
 
     def _ways_to_fit(self) -> Generator[bool, None, None]:
@@ -329,6 +344,11 @@ class Database:
             if str(error) == "Query interrupted":  # by Ctrl-C
                 raise KeyboardInterrupt from None
             raise
+
+
+def _lacks_memory(error: Exception) -> bool:
+    """Through Arrow, that comes as an OSError."""
+    return "Out of Memory" in str(error)
 
 
 def no_room(error: Exception) -> StoreError:

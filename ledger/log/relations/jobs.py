@@ -51,6 +51,8 @@ class Jobs(Generic[T]):
                 self._results.append(self._hand_over(work, tasks, alike or work))
                 return
             done.set_result(work(tasks))
+        except StoreError:
+            raise
         except Exception as error:  # it is raised in its turn
             done.set_exception(error)
         self._results.append(done.result)

@@ -111,8 +111,12 @@ class Texts(Database):
             yield from self.batches(f"FROM ({sql}) ORDER BY {order}", *parameters)
             return
         self.create(name := self.new_name(), sql, *parameters)
-        yield from self.batches(f"FROM {name} ORDER BY {order}")
+        yield from self.sorted_batches(name, order)
         self.execute(f"DROP TABLE {name}")
+
+    def rows_in_order(self, sql: str, order: str) -> Iterator[tuple[Any, ...]]:
+        """As `in_order`, a row at a time."""
+        return chain.from_iterable(map(_tuples, self.in_order(sql, order)))
 
     def tasks(self, sql: str, *parameters: object) -> Iterator[Task]:
         """The rows of a query that gives `position`, a segment at a time, in log order."""
@@ -161,8 +165,11 @@ class Texts(Database):
 
 def paired(rows: Any, data: Sequence[Any]) -> Iterator[tuple[tuple[Any, ...], Any]]:
     """Each row of a record batch as a tuple, with its event's data."""
-    tuples = zip(*(column.to_pylist() for column in rows.columns), strict=True)
-    return zip(tuples, data, strict=True)
+    return zip(_tuples(rows), data, strict=True)
+
+
+def _tuples(rows: Any) -> Iterator[tuple[Any, ...]]:
+    return zip(*(column.to_pylist() for column in rows.columns), strict=True)
 
 
 def _with_lines(work: Callable[[Any, bytes], T], task: Task) -> T:

@@ -18,7 +18,7 @@ class Tree(Texts):
 
     def with_ids(self) -> Iterator[Segment]:
         """The segments that hold any event, as a store has them."""
-        ids, held = self.batches("SELECT id FROM events ORDER BY position"), bytearray()
+        ids, held = self.in_order("SELECT position, id FROM events", "position"), bytearray()
         for segment, end in zip(self.segments, [*self._firsts[1:], self.size], strict=True):
             wanted = 32 * (end - segment.first)
             while len(held) < wanted:
@@ -42,8 +42,8 @@ class Tree(Texts):
 
     def hashed(self, positions: range, onto: merkle.Frontier) -> merkle.Frontier:
         """A tree, with these events as its further leaves."""
-        ids = "SELECT id FROM events WHERE position >= ? AND position < ? ORDER BY position"
-        for batch in self.batches(ids, positions.start, positions.stop):
+        ids = "SELECT position, id FROM events WHERE position >= ? AND position < ?"
+        for batch in self.in_order(ids, "position", positions.start, positions.stop):
             onto.extend(list(map(merkle.leaf_hash, batch["id"].to_pylist())))
         return onto
 

@@ -5,6 +5,8 @@
 
 from collections.abc import Iterable, Sequence
 from hashlib import sha256
+from itertools import chain
+from operator import add
 from struct import iter_unpack
 
 from ledger.errors import VerificationError
@@ -12,24 +14,35 @@ from ledger.errors import VerificationError
 HASH_SIZE = 32
 EMPTY_ROOT = sha256().digest()
 
+_LEAF, _NODE = b"\x00", b"\x01"
+
 
 def leaf_hash(data: bytes) -> bytes:
-    return sha256(b"\x00" + data).digest()
+    return sha256(_LEAF + data).digest()
 
 
 def node_hash(left: bytes, right: bytes) -> bytes:
-    return sha256(b"\x01" + left + right).digest()
+    return sha256(_NODE + left + right).digest()
 
 
 def leaves_of(ids: Iterable[str]) -> list[bytes]:
     """The leaf hashes of events, from their ids in hex."""
-    unhex = bytes.fromhex
-    return [sha256(unhex("00" + event_id)).digest() for event_id in ids]
+    return _hashes(map(bytes.fromhex, ids), _LEAF)
 
 
 def leaves_of_raw(ids: bytes) -> list[bytes]:
     """As `leaves_of`, from the ids' bytes end to end."""
-    return [sha256(b"\x00" + raw).digest() for (raw,) in iter_unpack("32s", ids)]
+    return _hashes(chain.from_iterable(iter_unpack("32s", ids)), _LEAF)
+
+
+def _hashes(texts: Iterable[bytes], prefix: bytes) -> list[bytes]:
+    """Of each text after `prefix`. Copying a hasher takes half as long as making one."""
+    begun, found = sha256(prefix).copy, []
+    for text in texts:
+        hasher = begun()
+        hasher.update(text)
+        found.append(hasher.digest())
+    return found
 
 
 class Frontier:
@@ -52,8 +65,7 @@ class Frontier:
                 nodes.insert(0, self._peaks.pop(level))
             if len(nodes) % 2:
                 self._peaks[level] = nodes.pop()
-            pairs = zip(nodes[::2], nodes[1::2], strict=True)
-            nodes = [sha256(b"\x01" + left + right).digest() for left, right in pairs]
+            nodes = _hashes(map(add, nodes[::2], nodes[1::2]), _NODE)
             level += 1
         self.size += len(leaves)
 

@@ -7,11 +7,10 @@ them from the segments when they are wanted.
 import zlib
 from array import array
 from bisect import bisect_right
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from io import BytesIO
-from itertools import accumulate
+from itertools import accumulate, compress, count
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -288,7 +287,7 @@ def _envelope_tables(first: int, ids: bytes, heads: _Heads, datas: Sequence[Any]
     coded = _texts(kinds).dictionary_encode()
     unlinked = {
         "position": pa.array(range(first, first + size), _COUNT),
-        "id": pa.Array.from_buffers(pa.binary(32), size, [None, pa.py_buffer(ids)]),
+        "id": _fixed(ids),
         "kind": coded,
         "slot": coded if slots is kinds else _texts(slots).dictionary_encode(),
         "key": _texts(keys),
@@ -307,14 +306,16 @@ def _envelope_tables(first: int, ids: bytes, heads: _Heads, datas: Sequence[Any]
 
 
 def _data_tables(first: int, kinds: Sequence[str], datas: Sequence[Any]) -> dict[str, Any]:
-    places = defaultdict(list)
-    for index, kind in enumerate(kinds):
-        if datas[index] is not None:
-            places[kind if kind in COLUMNS else "fact"].append(index)
-    tables = {}
-    for kind, indices in places.items():
-        own = [datas[index] for index in indices]
-        arrays = {"position": pa.array([first + index for index in indices], _COUNT)}
+    tables, have_data = {}, [data is not None for data in datas]
+    table_of = {
+        kind: kind if kind in COLUMNS else "fact" for kind in set(compress(kinds, have_data))
+    }
+    for kind in dict.fromkeys(table_of.values()):
+        wanted = have_data
+        if len(table_of) > 1:
+            wanted = [has and table_of[k] == kind for has, k in zip(have_data, kinds, strict=True)]
+        own = list(compress(datas, wanted))
+        arrays = {"position": pa.array(list(compress(count(first), wanted)), _COUNT)}
         if kind == "fact":
             arrays["data"] = pa.array(list(map(msgspec.json.encode, own)), pa.binary())
         for name, column in COLUMNS.get(kind, {}).items():
@@ -342,8 +343,16 @@ def _raw_ids(ids: Sequence[str | None]) -> Any:
     """What is not an id in lower-case hex becomes bytes that no id equals."""
     if ids[0] is None and ids.count(None) == len(ids):
         return pa.nulls(len(ids), pa.binary())
+    if None not in ids and set(map(len, filter(None, ids))) == {64}:
+        raws = _raw_id("".join(filter(None, ids)))
+        if len(raws) == 32 * len(ids):
+            return _fixed(raws).cast(pa.binary())
     raw = {each: each if each is None else _raw_id(each) for each in dict.fromkeys(ids)}
     return _array(list(map(raw.__getitem__, ids)), pa.binary())
+
+
+def _fixed(ids: bytes) -> Any:
+    return pa.Array.from_buffers(pa.binary(32), len(ids) // 32, [None, pa.py_buffer(ids)])
 
 
 def _raw_id(name: str) -> bytes:

@@ -25,6 +25,7 @@ from ledger.schemas.events import EVENT_VERSION, KINDS, NO_DATA, Envelope
 
 MAX_EVENT_BYTES = 64 * 2**20
 _SMALL_BYTES = 2**16
+_HEADER = b'{"data_sha256":"%b"%b'  # of the data's digest, and the rest of its line
 
 _plain = msgspec.json.Encoder()
 _encode = _plain.encode
@@ -137,9 +138,8 @@ def seal_all(
     pairs = zip(map(str.encode, subjects), map(_encode, keys), strict=True)
     ends = list(map((b"," + rest[1:].replace(b'"key":"%b"', b'"key":%b')).__mod__, pairs))
     both = list(zip(raws, ends, strict=True))
-    header = b'{"data_sha256":"%b"%b'
     return (
-        [sha256(header % (hexlify(sha256(raw).digest()), end)).hexdigest() for raw, end in both],
+        [sha256(_HEADER % (hexlify(sha256(raw).digest()), end)).hexdigest() for raw, end in both],
         list(map(b'{"data":%b%b\n'.__mod__, both)),
     )
 
@@ -255,9 +255,8 @@ def _checked_by_kind(envelopes: Sequence[Envelope]) -> list[Any]:
 
 def _ids_of(lines: bytes) -> list[bytes]:
     """Of canonical lines that have their data. The last bare `"inputs"` is the envelope's."""
-    header = b'{"data_sha256":"%b"%b'
     return [
-        sha256(header % (hexlify(sha256(line[8:end]).digest()), line[end:-1])).digest()
+        sha256(_HEADER % (hexlify(sha256(line[8:end]).digest()), line[end:-1])).digest()
         for line in BytesIO(lines)
         for end in [line.rfind(b',"inputs":[')]
     ]

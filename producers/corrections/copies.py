@@ -17,6 +17,7 @@ from ledger.log.entry import ERASABLE, RunEvent
 from ledger.log.relations import Relations, among
 from ledger.log.texts import holding_text, strings
 from ledger.schemas.runs import Run, RunStarted
+from ledger.schemas.wording import tidy
 
 # Texts of this length do not recur by chance: one that somebody chose to erase, or any of a run.
 _LONG_IF_NAMED, _LONG_IN_RUN = 40, 200
@@ -51,7 +52,7 @@ def _parts(kind: str, data: Any) -> Iterator[list[str]]:
 
 
 def _fingerprint(texts: list[str]) -> str:
-    spaced_alike = [" ".join(text.split()) for text in texts]
+    spaced_alike = list(map(tidy, texts))
     return sha256(msgspec.json.encode(spaced_alike)).hexdigest()[:24]
 
 

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from ledger.errors import ConflictError, InputError, VerificationError
 from ledger.log import drafts, merkle, scratch
-from ledger.log.entry import hex_ids
 from ledger.log.home import retired_signers
 from ledger.log.log import Log
 from ledger.log.note import Checkpoint
@@ -101,7 +100,7 @@ class Draft:
         ids, made = self._encode(events, set(public.by_id(Aggregation)))
         self.segments, tree = [*public.segments, *made], public.tree()
         for segment in made:
-            tree.extend(merkle.leaves_of(hex_ids(segment.ids or b"")))
+            tree.extend(merkle.leaves_of_raw(segment.ids or b""))
         self.head = Checkpoint(self.origin, tree.size, tree.root())
         self.figures = [
             replace(figure, event=event)

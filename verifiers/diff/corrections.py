@@ -12,6 +12,7 @@ from ledger.releases.metrics.tracing import Basis, name_of, rows_of
 from ledger.schemas.base import unescape
 from ledger.schemas.evidence import Annotation, Conversion, Generation, Item, Retraction, Verdict
 from ledger.schemas.figures import Figure
+from ledger.schemas.wording import tidy
 from ledger.scoring.question_sets import holder
 from ledger.scoring.relations.annotations import corrections_of
 from ledger.scoring.relations.questions import Question, questions_at
@@ -195,7 +196,7 @@ def _value(data: Any) -> str | None:
 
 def _short(text: str) -> str:
     """An answer tends to stand at the end."""
-    text = " ".join(text.split())
+    text = tidy(text)
     return text if len(text) <= _LONGEST else f"…{text[1 - _LONGEST :]}"
 
 

@@ -158,7 +158,6 @@ class _Reading:
         else:
             tasks = self._tasks(segments)
             is_large, tasks = (True, tasks) if size >= MANY_EVENTS else _sized(tasks)
-            pa.array([])  # imports pandas, if it is there: once, and not in each worker
             self.log = log = Relations(Workers.start() if is_large else Workers())
             log.limit_memory(scratch)
             cache = cache if is_large else None

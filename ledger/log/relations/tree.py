@@ -19,8 +19,8 @@ class Tree(Texts):
     def with_ids(self) -> Iterator[Segment]:
         """The segments that hold any event, as a store has them."""
         ids, held = self.in_order("SELECT position, id FROM events", "position"), bytearray()
-        for segment, end in zip(self.segments, [*self._firsts[1:], self.size], strict=True):
-            wanted = 32 * (end - segment.first)
+        for index, segment in enumerate(self.segments):
+            wanted = 32 * (self._end_of(index) - segment.first)
             while len(held) < wanted:
                 held += raw_ids(next(ids)["id"])
             if wanted:
@@ -44,7 +44,7 @@ class Tree(Texts):
         """A tree, with these events as its further leaves."""
         ids = "SELECT position, id FROM events WHERE position >= ? AND position < ?"
         for batch in self.in_order(ids, "position", positions.start, positions.stop):
-            onto.extend(list(map(merkle.leaf_hash, batch["id"].to_pylist())))
+            onto.extend(merkle.leaves_of_raw(raw_ids(batch["id"])))
         return onto
 
     def roots(self, sizes: Iterable[int]) -> dict[int, bytes]:

@@ -16,6 +16,8 @@ from importlib import import_module
 from typing import Any, TypeVar
 from weakref import WeakSet
 
+import pyarrow as pa
+
 from ledger.errors import StoreError
 
 T = TypeVar("T")
@@ -51,6 +53,7 @@ class Workers:
             return cls()
         for name in _FOR_WORKERS:
             import_module(name)
+        pa.array([])  # imports pandas, if it is there: once, and not in each worker
         gc.freeze()  # a worker that collected its parent's garbage would close its databases
         try:
             forking = multiprocessing.get_context("fork")

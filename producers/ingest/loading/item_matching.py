@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from ledger.producers.ingest.rows.mmlu_subjects import subject_in
 from ledger.schemas.evidence import Item
+from ledger.schemas.wording import tidy
 
 Content = tuple[str, ...]
 
@@ -32,7 +33,7 @@ def _exact(item: Item) -> Content:
 
 
 def _tidy(item: Item) -> Content:
-    return tuple(" ".join(_decoded(text).split()) for text in _exact(item))
+    return tuple(tidy(_decoded(text)) for text in _exact(item))
 
 
 def _ascii_only(item: Item) -> Content:

@@ -10,6 +10,7 @@ from functools import cached_property, lru_cache
 
 from ledger.producers.ingest.rows.mmlu_subjects import subject_in
 from ledger.schemas.evidence import Item
+from ledger.schemas.wording import tidy
 
 _subject = lru_cache(maxsize=1024)(subject_in)
 
@@ -48,4 +49,4 @@ class RecordedSet:
 
 
 def _stem(item: Item) -> str:
-    return " ".join((item.question or "").split())
+    return tidy(item.question)

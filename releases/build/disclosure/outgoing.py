@@ -8,6 +8,16 @@ from ledger.log.relations import Relations
 from ledger.log.relations.derivation import named_by
 
 
+def public_events(log: Relations, published: Published) -> str:
+    """A query for the `position` of each, and its `place` in the published log."""
+    log.load(spans := log.new_name(), "start BIGINT, stop BIGINT, place BIGINT", published.spans)
+    return f"""
+        SELECT position, place + position - start AS place
+        FROM (SELECT position FROM events) ASOF JOIN {spans} ON position >= start
+        WHERE position < stop
+    """
+
+
 class Outgoing:
     """It keeps what stays `private`, which is seldom much.
 
@@ -15,13 +25,8 @@ class Outgoing:
     """
 
     def __init__(self, log: Relations, published: Published) -> None:
-        self._log, self._table, spans = log, log.new_name(), log.new_name()
-        log.load(spans, "start BIGINT, stop BIGINT, place BIGINT", published.spans)
-        self.public = f"""
-            SELECT position, place + position - start AS place
-            FROM (SELECT position FROM events) ASOF JOIN {spans} ON position >= start
-            WHERE position < stop
-        """
+        self._log, self._table = log, log.new_name()
+        self.public = public_events(log, published)
         self._holds = published.holds
         self._published = [(start, stop) for start, stop, _ in published.spans]
         gaps = list(_between(self._published, log.size))

@@ -9,7 +9,7 @@ from ledger.log import drafts
 from ledger.log.entry import RunEvent
 from ledger.log.publication import Published, line_of
 from ledger.log.relations import Relations
-from ledger.releases.build.disclosure.outgoing import Outgoing
+from ledger.releases.build.disclosure.outgoing import public_events
 from ledger.releases.build.disclosure.retracted import Made
 from ledger.releases.build.disclosure.runs import Limits, answers
 from ledger.releases.build.disclosure.sealed_texts import Texts, asked_by, holders
@@ -51,7 +51,7 @@ class Sealer:
         sealed = [log.run(name) for name, s in self._seals.items() if s.id in self._sealings]
         sealed = [run for run in sealed if run not in opening]
         if sealed or asked.sealed:
-            self._public = f"SELECT position FROM ({Outgoing(log, published).public})"
+            self._public = f"SELECT position FROM ({public_events(log, published)})"
             sealed = self._spread(sealed + (self._to_seal(sealed) if asked.sealed else []), opening)
         elif asked.show:
             raise InputError("--show says what a sealed run shows. Add --sealed.")

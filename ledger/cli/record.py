@@ -1,5 +1,6 @@
 """`ledger record`."""
 
+import gc
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -82,6 +83,7 @@ def command(paths: tuple[str, ...], kind: str | None, as_json: bool, **options: 
     from ledger.log.log import Log
     from ledger.study.recording import record_options, record_paths
 
+    gc.set_threshold(1_000_000)  # its slots are many, and stay to the end
     chosen = record_options(kind=_KIND_SPELLINGS.get(kind or "", kind), **options)
     with Log.open() as log, output.progress() as progress:
         recorded = record_paths(log, paths, chosen, progress)

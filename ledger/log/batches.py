@@ -47,16 +47,24 @@ class BatchWriter:
     def _grown(self, size: int) -> None:
         self._bytes += size
         if self._bytes >= segments.TARGET_BYTES:
-            self._pool = self._pool or ThreadPoolExecutor(1)
-            ids, lines = self._take()
-            future = self._pool.submit(segments.compress, lines)
-            self._finish_compressing()
-            self._compressing = ids, future
+            self._begin_compressing()
+
+    def _begin_compressing(self) -> None:
+        self._pool = self._pool or ThreadPoolExecutor(1)
+        ids, lines = self._take()
+        future = self._pool.submit(segments.compress, lines)
+        self._finish_compressing()
+        self._compressing = ids, future
 
     def unwritten_id(self, position: int) -> str | None:
-        """The id of an event of the batch in the making."""
+        """The id of an event of the batch in the making, or of the one that is being compressed."""
         index = position - self.size + len(self._ids)
-        return self._ids[index] if 0 <= index < len(self._ids) else None
+        if index >= 0:
+            return self._ids[index] if index < len(self._ids) else None
+        if self._compressing is None or position < self.stored:
+            return None
+        offset = 32 * (position - self.stored)
+        return self._compressing[0][offset : offset + 32].hex()
 
     def add_batch(self, ids: bytes, body: bytes) -> None:
         """Store events that are compressed already. It is for the caller to index them."""
@@ -67,13 +75,15 @@ class BatchWriter:
 
     def flush(self) -> merkle.Frontier:
         """Write all that is held, and give the tree of the whole log."""
-        self._finish_compressing()
-        if self._ids:
+        if self._ids and self._pool is not None:
+            self._begin_compressing()
+        elif self._ids:
             ids, lines = self._take()
             self.add_batch(ids, segments.compress(lines))
         if self.unindexed.spans:
             self._store.index(self.unindexed)
             self.unindexed = Additions()
+        self._finish_compressing()
         return self._tree
 
     def close(self) -> None:

@@ -18,6 +18,8 @@ _decode = msgspec.json.Decoder(dict[str, bool | int | float | str | list[str] | 
 # msgspec keeps the last of two equal keys in silence. Every key ends like this, so a line with no
 # more such ends than its row has keys lost none. After a lone backslash, a quote is part of a text.
 _KEY_END = re.compile(rb'"(?<![^\\]\\")[ \t\r]*:')
+# Found faster, and also at some colons in a text. It spares most blocks the above.
+_MAYBE_KEY_END = re.compile(rb':(?<=[" \t\r]:)(?<![^\\]\\":)')
 _FENCE = b"```"
 
 
@@ -40,12 +42,14 @@ class JsonLines(Table):
             if text.isspace():
                 done += text.count(b"\n")
                 continue
-            stream = io.BytesIO(text)
+            stream, start = io.BytesIO(text), 0
             while lines := list(islice(stream, BLOCK_ROWS)):
                 rows = _flat_rows(lines) or list(map(_flat_row, lines))
-                keys = list(map(len, map(_KEY_END.findall, lines)))
-                for at in compress(count(), map(ne, keys, map(len, rows))):
-                    rows[at] = {}
+                ends = _MAYBE_KEY_END.findall(text, start, start := stream.tell())
+                if len(ends) != sum(map(len, rows)):
+                    keys = map(len, map(_KEY_END.findall, lines))
+                    for at in list(compress(count(), map(ne, keys, map(len, rows)))):
+                        rows[at] = {}
                 yield range(done + 1, (done := done + len(lines)) + 1), lines, rows
 
     def _completed(

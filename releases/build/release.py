@@ -128,6 +128,7 @@ def _release(log: Log, draft: Draft, name: str, text: CardText, out: Path) -> Bu
             counted()
             manifest = _manifest(name, draft)
             _write_documents(stage, log, draft, manifest, text)
+            staging.sync(stage)  # what there is, while the last tables are written
         released = release_event(manifest, _sign(stage, log, manifest, text))
         staging.sync(stage)
         staging.check_free(out)

@@ -1,6 +1,8 @@
 """Writes a projection as Parquet files, each table in a worker."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -27,17 +29,11 @@ class _Files:
 
     def __init__(self, folder: Path, table: str, split: str) -> None:
         self._folder, self._table, self._split = folder, table, split
-        self._held: list[Any] = []
         self._writer: Any = None
         self._file_bytes = self._number = 0
 
     def add(self, rows: Any) -> None:
-        self._held.append(rows)
-
-    def flush(self) -> None:
-        if not self._held:
-            return
-        rows = pa.concat_tables(self._held)
+        """As one row group."""
         if self._writer is None:
             path = self._folder / file_name(self._table, self._split, self._number)
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -52,7 +48,6 @@ class _Files:
             )
             self._number += 1
         self._writer.write_table(rows)
-        self._held = []
         self._file_bytes += rows.nbytes
         if self._file_bytes >= _FILE_BYTES:
             self.close()
@@ -71,7 +66,8 @@ def writing(
 
     After the function that it gives, `projection.tables` takes no further query.
     """
-    log, first = projection.log, only or projection.names
+    log, names = projection.log, only or projection.names
+    first = sorted(names, key=lambda table: not table.endswith("generations"))  # the longest jobs
 
     def begin(tables: Iterable[str]) -> None:
         for table in tables:
@@ -86,22 +82,29 @@ def writing(
 
 
 def _write(folder: Path, table: str, layout: Layout, pieces: Iterable[Task]) -> None:
-    """The splits share their buffers, so they end their row groups together."""
+    """The splits share their buffers, so they end their row groups together.
+
+    One group is compressed while the next is read, as the longest table ends a release alone.
+    """
     files: dict[str, _Files] = {}
+    group: defaultdict[_Files, list[Any]] = defaultdict(list)
     held = 0
     try:
-        for split, rows in finished(layout, pieces):
-            if held >= _GROUP_BYTES:
-                _flush(files.values())
-                held = 0
-            files.setdefault(split, _Files(folder, table, split)).add(rows)
-            held += rows.nbytes
-        _flush(files.values())
+        with ThreadPoolExecutor(1) as thread:
+            written = thread.submit(_add, {})
+            for split, rows in finished(layout, pieces):
+                if held >= _GROUP_BYTES:
+                    written.result()
+                    written, group, held = thread.submit(_add, group), defaultdict(list), 0
+                group[files.setdefault(split, _Files(folder, table, split))].append(rows)
+                held += rows.nbytes
+            written.result()
+        _add(group)
     finally:
         for each in files.values():
             each.close()
 
 
-def _flush(files: Iterable[_Files]) -> None:
-    for each in files:
-        each.flush()
+def _add(group: Mapping[_Files, list[Any]]) -> None:
+    for files, parts in group.items():
+        files.add(pa.concat_tables(parts))

@@ -95,8 +95,9 @@ def _compare(before: Release, after: Release, given: Mapping[str, str]) -> Diff:
         return [] if relation in ("same", "predecessor") else corrections(before, after, names)
 
     with after.log.in_background(corrected) as listed:
-        items, changed_items = compare_items(before, after, pairs)
+        items, changed_items = compare_items(before, after, pairs, shared)
         slots = SlotChanges(before, after, pairs, {item.key for item in changed_items}, shared)
+    after.log.spare_workers()
     gone = (
         "SELECT lower(hex(id)) FROM events "
         "WHERE NOT has_data AND kind IN ('instrument', 'generation')"

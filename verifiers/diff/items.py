@@ -1,6 +1,6 @@
 """Items added, removed and changed, paired by key."""
 
-from ledger.log.relations import Relations
+from ledger.log.relations import Relations, among
 from ledger.schemas.evidence import Item
 from ledger.verifiers.diff.result import ItemChange, ItemCounts
 from ledger.verifiers.diff.sides import Release, RunPair
@@ -8,6 +8,7 @@ from ledger.verifiers.diff.sides import Release, RunPair
 _ITEM_FIELDS: tuple[str, ...] = Item.__struct_fields__
 _ANSWER_FIELDS = {"answer", "reference_answer", "accepted_answers"}
 _FIELDS = ", ".join(_ITEM_FIELDS)
+_READ = ("selection", "annotation")
 
 # Each field as a digest. A run of questions that is recorded again with a new key holds that key
 # as a label.
@@ -48,10 +49,23 @@ def _differs(column: str) -> str:
     return " != ".join(sides)
 
 
+def _are_untouched(before: Release, after: Release, pairs: list[RunPair], shared: int) -> bool:
+    """Whether both take their items from the same runs, as their `shared` events left those."""
+    holders = (
+        [run.holders.get(kind) if run else None for run in pair] for pair in pairs for kind in _READ
+    )
+    later = f"FROM events WHERE position >= {shared} AND kind IN {among([*_READ, 'retraction'])}"
+    return all(old == new for old, new in holders) and not any(
+        release.log.has(later) for release in (before, after)
+    )
+
+
 def compare_items(
-    before: Release, after: Release, pairs: list[RunPair]
+    before: Release, after: Release, pairs: list[RunPair], shared: int
 ) -> tuple[ItemCounts, list[ItemChange]]:
     """Items are shared between runs, so each counts once, however many runs bring it."""
+    if _are_untouched(before, after, pairs, shared):
+        return ItemCounts(0, 0, 0, 0), []
     log = after.log
     old, new = (
         _ITEMS.format(holdings=release.holdings(pairs, side), side=side)

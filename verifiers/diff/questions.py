@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from ledger.log.relations import define
+from ledger.log.relations import Relations, define
 from ledger.releases.metrics.policies import POLICIES, SUBJECT, policy_key
 from ledger.releases.metrics.tracing import Basis, judged, rows_of
 from ledger.scoring.evidence import Evidence
@@ -15,6 +15,8 @@ from ledger.scoring.subgroups import CLUSTER, FACETS, UNKNOWN, Cells, Subgroup, 
 from ledger.verifiers.diff.result import Flip, Stage
 
 JACKKNIFE_GROUPS = 20
+
+_EVENTS_A_PASS = 2_000_000
 
 
 class Scored(NamedTuple):
@@ -45,26 +47,37 @@ class Change(NamedTuple):
         return "question" if self.reworded else "response" if self.answered_anew else "grading"
 
 
+_WORDS = """
+SELECT position AS question, item_position, stem != '' AS has_item,
+       digest((text, CASE WHEN NOT converted THEN item_options END, status = 'live')) AS words,
+       digest([[CASE WHEN NOT converted THEN item_answer END, reference]]) AS recorded
+FROM question_texts
+"""
+
+
+def _derive_digests(log: Relations) -> None:
+    log.create(
+        "question_digests",
+        f"""
+        SELECT question, digests.wording AS item, has_item, words, recorded
+        FROM ({log.staged(_WORDS)})
+        LEFT JOIN (SELECT position, digests FROM items) ON position = item_position
+        """,
+    )
+
+
 # Digests of each question's stem, of what is put to the model, and of its key as recorded.
-define(
-    "question_digests",
-    """
-    SELECT q.position AS question, i.digests.wording AS item, stem != '' AS has_item,
-           digest((text, CASE WHEN NOT converted THEN item_options END, status = 'live')) AS words,
-           digest([[CASE WHEN NOT converted THEN item_answer END, reference]]) AS recorded
-    FROM question_texts q LEFT JOIN items i ON i.position = q.item_position
-    """,
-)
+define("question_digests", _derive_digests)
+
 _ROWS = f"""
 SELECT r.key, r.place, r.cluster, r.category, r.task, r.language, r.split, r.correct, r.planned,
-       r.baseline, r.subject, q.item, q.has_item, v.votes,
+       r.baseline, {SUBJECT} AS subject, question, q.item, q.has_item,
        hash(words, CASE WHEN k.keys IS NULL THEN recorded ELSE digest(k.keys) END) AS wording
-FROM (SELECT *, {SUBJECT} AS subject FROM ({{rows}})) r
-JOIN question_digests q USING (question) LEFT JOIN {{keys}} k USING (question)
-LEFT JOIN (
-    SELECT question, list([{VOTES}] ORDER BY number) AS votes FROM outcomes
-    WHERE panel = {{panel}} AND NOT unseen GROUP BY question
-) v USING (question)
+FROM ({{rows}}) r JOIN question_digests q USING (question) LEFT JOIN {{keys}} k USING (question)
+"""
+_VOTES = f"""
+SELECT question, [votes[2:] FOR votes IN list_sort(list([number, {VOTES}]))] AS votes
+FROM outcomes WHERE panel = ? AND NOT unseen AND question % ? = ? GROUP BY question
 """
 _KEYS_OF_VOTES = """
 SELECT DISTINCT question, annotation, correct_answer, on_item
@@ -91,8 +104,18 @@ def _rows(evidence: Evidence, basis: Basis) -> str:
     log.load(
         keys := log.new_name(), "question BIGINT, keys VARCHAR[][]", _other_keys(evidence, basis)
     )
-    of_judges = panel.id if panel and len(panel.judges) > 1 else -1
-    return _ROWS.format(rows=rows_of(evidence, basis), keys=keys, panel=of_judges)
+    rows = log.staged(_ROWS.format(rows=log.staged(rows_of(evidence, basis)), keys=keys))
+    votes = log.once(_votes, panel.id if panel and len(panel.judges) > 1 else None)
+    return f"SELECT * EXCLUDE (question) FROM ({rows}) LEFT JOIN {votes} USING (question)"
+
+
+def _votes(log: Relations, panel: int | None) -> str:
+    """A table of the votes on each attempt at a question. Lists in the making cannot spill."""
+    log.load(name := log.new_name(), "question BIGINT, votes BIGINT[][]", ())
+    passes = 0 if panel is None else 1 + log.size // _EVENTS_A_PASS
+    for part in range(passes):
+        log.execute(f"INSERT INTO {name} {_VOTES}", panel, passes, part)
+    return name
 
 
 def _other_keys(evidence: Evidence, basis: Basis) -> Iterator[tuple[int, list[list[str | None]]]]:

@@ -284,16 +284,16 @@ def _envelope_tables(first: int, ids: bytes, heads: _Heads, datas: Sequence[Any]
             for place, input_id in enumerate(own)
             if place or subject is None
         ]
-    coded = _texts(kinds).dictionary_encode()
+    coded = _repeating(kinds)
     unlinked = {
         "position": pa.array(range(first, first + size), _COUNT),
         "id": _fixed(ids),
         "kind": coded,
-        "slot": coded if slots is kinds else _texts(slots).dictionary_encode(),
+        "slot": coded if slots is kinds else _repeating(slots),
         "key": _texts(keys),
         "subject_key": _texts([subject for subject, _ in parts]),
-        "part": _texts([part for _, part in parts]),
-        "run": _texts(runs).dictionary_encode(),
+        "part": _repeating([part for _, part in parts]),
+        "run": _repeating(runs),
         "subject": _raw_ids(subjects),
         "supersedes": _raw_ids(supersedes),
         "has_data": pa.array([data is not None for data in datas], _FLAG),
@@ -337,6 +337,14 @@ def _array(values: Sequence[object], type: Any) -> Any:
 
 def _texts(values: Sequence[str | None]) -> Any:
     return _array(values, _TEXT)
+
+
+def _repeating(values: Sequence[str | None]) -> Any:
+    """As a dictionary array. In most segments the kind and the run do not vary."""
+    if values[0] and values[0] == values[-1] and values.count(values[0]) == len(values):
+        zeros = pa.repeat(pa.scalar(0, pa.int32()), len(values))
+        return pa.DictionaryArray.from_arrays(zeros, _texts(values[:1]))
+    return _texts(values).dictionary_encode()
 
 
 def _raw_ids(ids: Sequence[str | None]) -> Any:

@@ -25,14 +25,17 @@ MEMORY_BYTES = 200 * 2**20
 _MOST_MEMORY_BYTES = 4 * 2**30
 _ROWS_AT_ONCE = 8192
 _LISTED_IN_TEXT = 64
+# By default its allocator keeps more of what was freed than the limit lets it use.
+_FLUSHING = {
+    "allocator_flush_threshold": "16MB",
+    "allocator_bulk_deallocation_flush_threshold": "32MB",
+}
 _SETTINGS = {
     "preserve_insertion_order": False,
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
-    # By default its allocator keeps more of what was freed than the limit lets it use.
-    "allocator_flush_threshold": "16MB",
-    "allocator_bulk_deallocation_flush_threshold": "32MB",
+    **_FLUSHING,
 }
 _NAMED = re.compile(r"\b(?:FROM|JOIN)\s+([a-z_0-9]+)")
 
@@ -110,6 +113,12 @@ class Database:
         """Let it have this many bytes beyond the usual."""
         self._room.more = max(self._room.more, more)
         self._set_limit(max(self._room.limit, self._room.usual + self._room.more))
+
+    def expect_rows_to_fit(self) -> None:
+        """A little more memory spares a log of middling size its spilling, and its page faults."""
+        self._room.usual = MEMORY_BYTES * 3 // 2
+        self.make_room(0)
+        self.execute("".join(f"RESET {name};" for name in _FLUSHING))
 
     def expect_many_rows(self, threads: int) -> None:
         """Its tables spill anyway, so memory serves better elsewhere."""

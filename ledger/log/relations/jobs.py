@@ -75,7 +75,7 @@ class Jobs(Generic[T]):
                 for task in tasks:
                     pickle.dump(task, file, pickle.HIGHEST_PROTOCOL)
                     if self._begun is not None:
-                        digest.update(_content(task))
+                        digest.update(_digest_of(task))
                 _give_back_memory(file.tell())
         except OSError as error:
             raise no_room(error) from error
@@ -94,7 +94,7 @@ class Jobs(Generic[T]):
         wait([job for job in self._own if not job.cancel()])
 
 
-def _content(task: Task) -> bytes:
+def _digest_of(task: Task) -> bytes:
     """Equal only where the work has the same to read, in whichever folder that is."""
     segment = task.segment
     events = segment and (segment.first, segment.sha256 or segment.fetch())
@@ -103,7 +103,9 @@ def _content(task: Task) -> bytes:
         (column.is_valid().cast("uint8"), column.drop_null()) if column.null_count else column
         for column in task.rows.columns
     ]
-    return pickle.dumps((task.rows.schema, columns, events))
+    buffers: list[Any] = []
+    rest = pickle.dumps((task.rows.schema, columns, events), 5, buffer_callback=buffers.append)
+    return sha256(b"".join([sha256(part).digest() for part in (rest, *buffers)])).digest()
 
 
 def _failed(job: Future[Any]) -> bool:

@@ -76,6 +76,8 @@ def read_trusted(
     lists the events that may hold a secret, from the position `cues_from` on.
     """
     log = _Reading(segments, scratch, cache, size, cues_from=cues_from).log
+    if log.workers.pooled:  # which have little to do from here on
+        log.use_threads(cores())
     links.link(log)
     links.drop_unlinked(log)
     liveness.settle(log)
@@ -151,7 +153,7 @@ class _Reading:
         self._runs: dict[str, int] = {}
         self._largest = self._held_bytes = 0
         self._held: defaultdict[str, list[Any]] = defaultdict(list)
-        self._inserting: Future[None] | None = None
+        self._inserting: list[Future[None]] = []
         if shared:
             self.log = log = shared.new_log()
             tasks = self._tasks(self._beyond_known(shared, list(segments)))
@@ -168,13 +170,13 @@ class _Reading:
             cues_from = 0
         if cues_from is not None:
             tasks = _with_cues(tasks, cues_from)
-        with ThreadPoolExecutor(1) as self._thread:
+        with ThreadPoolExecutor(2) as self._threads:
             for decoded in self._decoded(tasks, check, kept):
                 self._take(decoded)
                 if check and log.size > size:
                     break
+            self._begin_insert()
             self._await_insert()
-            _insert(log, self._held)
         if kept:
             kept.drop_unused()
         if shared:
@@ -185,6 +187,8 @@ class _Reading:
             log.expect_few_rows()
         elif log.size >= MANY_EVENTS:  # DuckDB shares out a table by 122,880 rows
             log.expect_many_rows(cores())
+        elif log.workers.pooled and not shared:
+            log.expect_rows_to_fit()
 
     def _beyond_known(self, shared: Shared, segments: list[Segment]) -> list[Segment]:
         self._waiting = segments
@@ -250,13 +254,20 @@ class _Reading:
             self._held[name].append(self._with_runs(rows) if name == "unlinked" else rows)
             self._held_bytes += rows.get_total_buffer_size()
         if self._held_bytes >= _INSERT_BYTES:
-            self._await_insert()
-            self._inserting = self._thread.submit(_insert, log, self._held)
-            self._held, self._held_bytes = defaultdict(list), 0
+            self._begin_insert()
+
+    def _begin_insert(self) -> None:
+        """Each table takes its rows in order, and beside the others."""
+        self._await_insert()
+        self._inserting = [
+            self._threads.submit(self.log.insert, name, pa.concat_tables(parts))
+            for name, parts in self._held.items()
+        ]
+        self._held, self._held_bytes = defaultdict(list), 0
 
     def _await_insert(self) -> None:
-        if self._inserting:
-            self._inserting.result()
+        for insert in self._inserting:
+            insert.result()
 
     def _with_runs(self, rows: Any) -> Any:
         """The position of each event's run, in place of its id."""
@@ -264,8 +275,3 @@ class _Reading:
         known = [self._runs.get(each, links.UNKNOWN_RUN) for each in ids.dictionary.to_pylist()]
         positions = pa.DictionaryArray.from_arrays(ids.indices, pa.array(known, pa.int64()))
         return rows.set_column(rows.column_names.index("run"), "run", positions)
-
-
-def _insert(log: Relations, tables: dict[str, list[Any]]) -> None:
-    for name, parts in tables.items():
-        log.insert(name, pa.concat_tables(parts))

@@ -68,7 +68,7 @@ class Texts(Database):
         return self.workers.map(_with_lines, ((work, t) for t in self.tasks(sql, *parameters)))
 
     def spare_workers(self) -> None:
-        """Before a long write, which has more use for their memory."""
+        """Before long work of this process alone, which has more use for their memory."""
         if self.size >= MANY_EVENTS:
             self.workers.stop()
 

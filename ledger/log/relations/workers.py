@@ -57,7 +57,8 @@ class Workers:
         gc.freeze()  # a worker that collected its parent's garbage would close its databases
         try:
             forking = multiprocessing.get_context("fork")
-            pool = ProcessPoolExecutor(cores(), forking, _as_worker, (_open_files(),))
+            pool = ProcessPoolExecutor(cores(), forking, _as_worker, (inherited := _open_files(),))
+            _widen_pipes(_open_files() - inherited)
             with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
                 pool.submit(int).result()  # forks now, while this process is small
         except (OSError, NotImplementedError):  # no semaphores, as in some sandboxes
@@ -125,6 +126,16 @@ def _open_files() -> set[tuple[int, int, int]]:
                 status = os.fstat(descriptor)
                 found.add((descriptor, status.st_dev, status.st_ino))
     return found
+
+
+def _widen_pipes(files: set[tuple[int, int, int]]) -> None:
+    """Through 64 KB at a time, a worker would wait for its parent twenty times a segment."""
+    if sys.platform == "linux":
+        import fcntl
+
+        for descriptor, _, _ in files:
+            with suppress(OSError):  # no pipe, or more than a user may have
+                fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, 2**20)
 
 
 def _as_worker(inherited: set[tuple[int, int, int]]) -> None:

@@ -278,12 +278,13 @@ KEY_FIELDS = (
     "item_reference",
     "accepted_answers",
 )
-_BLANK: dict[str, Any] = dict.fromkeys(Question.__struct_fields__)
+_BLANK = Question(*[None] * len(Question.__struct_fields__))  # type: ignore[arg-type]
 
 
 def question_of_key(values: str) -> Question:
     """From a JSON array of its `KEY_FIELDS`. The other fields are None."""
-    return Question(**_BLANK | dict(zip(KEY_FIELDS, msgspec.json.decode(values), strict=True)))
+    fields = zip(KEY_FIELDS, msgspec.json.decode(values), strict=True)
+    return msgspec.structs.replace(_BLANK, **dict(fields))
 
 
 def questions_at(log: Relations, positions: str, *parameters: object) -> Iterator[Question]:

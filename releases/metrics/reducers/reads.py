@@ -30,6 +30,7 @@ class Events(NamedTuple):
 Read = Entry | int | Events | None
 
 _EVENTS_AT_ONCE = 1_000_000
+_ALL = -1  # the digests of a stream
 
 _OF_PANELS = """
 SELECT panel AS owner, event AS position FROM scores JOIN questions ON position = question
@@ -81,39 +82,61 @@ class Digest(NamedTuple):
 
 
 def digests(log: Relations, reads: Sequence[Iterable[Read]]) -> list[Digest]:
-    """One for each of `reads`. Several reducers read the same events, which are hashed once."""
+    """One for each of `reads`. Several reducers read the same events, which are hashed once.
+
+    Those that differ only in single events, such as a split, take the rest from one stream.
+    """
     numbers: dict[frozenset[int | Events], int] = {}
     order = [numbers.setdefault(_as_set(read), len(numbers)) for read in reads]
+    streams = defaultdict(list)
+    for parts, number in numbers.items():
+        streams[frozenset(p for p in parts if isinstance(p, Events)) or parts].append(number)
     queries: dict[str | None, int] = defaultdict(lambda: len(queries), {None: 0})
-    log.load(
-        "wanted",
-        "digest INTEGER, query INTEGER, owner BIGINT",
-        (
-            (number, queries[part.sql], part.owner)
-            if isinstance(part, Events)
-            else (number, 0, part)
-            for parts, number in numbers.items()
-            for part in parts
-        ),
-    )
+    members, parts_of = list(streams.values()), list(numbers)
+
+    def wanted() -> Iterator[tuple[int, int, int, int]]:
+        for stream, (common, own) in enumerate(streams.items()):
+            yield from (
+                (stream, _ALL, queries[p.sql], p.owner) for p in common if isinstance(p, Events)
+            )
+            yield from ((stream, n, 0, p) for n in own for p in parts_of[n] if isinstance(p, int))
+
+    log.load("wanted", "stream INTEGER, digest INTEGER, query INTEGER, owner BIGINT", wanted())
     read = " UNION ALL ".join(
-        f"SELECT digest, position FROM ({sql}) JOIN wanted USING (owner) WHERE query = {query}"
+        f"SELECT stream, digest, position FROM ({sql}) JOIN wanted USING (owner) "
+        f"WHERE query = {query}"
         if sql
-        else "SELECT digest, owner AS position FROM wanted WHERE query = 0"
+        else "SELECT stream, digest, owner AS position FROM wanted WHERE query = 0"
         for sql, query in queries.items()
     )
-    hashes = [sha256() for _ in numbers]
-    runs: list[set[int]] = [set() for _ in numbers]
-    last = [-1] * len(numbers)
+    hashing = [_Hashing(number) for number in range(len(numbers))]
     for batch in _live_in_order(log, log.staged(read)):
         start = 0
-        for number, count in zip(*_counted(batch["digest"]), strict=True):
+        for stream, count in zip(*_counted(batch["stream"]), strict=True):
             own = batch[start : (start := start + count)]
-            ids = own["id"].filter(_is_new(own["position"], last[number]))
-            last[number] = own["position"][-1].as_py()
-            hashes[number].update(raw_ids(ids))
-            runs[number].update(own["run"].unique().drop_null().to_pylist())
-    return [Digest(hashes[number].hexdigest(), runs[number]) for number in order]
+            for number in members[stream]:
+                hashing[number].take(own)
+    return [Digest(hashing[number].hash.hexdigest(), hashing[number].runs) for number in order]
+
+
+class _Hashing:
+    def __init__(self, number: int) -> None:
+        self.hash, self.runs = sha256(), set[int]()
+        self._number, self._last = number, -1
+
+    def take(self, rows: Any) -> None:
+        """The next rows of its stream."""
+        import pyarrow.compute as pc
+
+        if others := set(rows["digest"].unique().to_pylist()) - {_ALL, self._number}:
+            rows = rows.filter(pc.invert(pc.is_in(rows["digest"], pa.array(others, pa.int32()))))
+        if len(rows):
+            positions = rows["position"]
+            # DISTINCT would need memory for all.
+            before = pa.concat_arrays([pa.array([self._last], positions.type), positions[:-1]])
+            self.hash.update(raw_ids(rows["id"].filter(pc.not_equal(positions, before))))
+            self._last = positions[-1].as_py()
+            self.runs.update(rows["run"].unique().drop_null().to_pylist())
 
 
 def _live_in_order(log: Relations, read: str) -> Iterator[Any]:
@@ -121,23 +144,15 @@ def _live_in_order(log: Relations, read: str) -> Iterator[Any]:
     for start in range(0, log.size, _EVENTS_AT_ONCE):
         yield from log.in_order(
             f"""
-            SELECT digest, position, id, run FROM ({read}) JOIN events USING (position)
+            SELECT stream, digest, position, id, run FROM ({read}) JOIN events USING (position)
             WHERE status = 'live' AND position >= {start} AND position < {start + _EVENTS_AT_ONCE}
             """,
-            "digest, position",
+            "stream, position",
         )
 
 
 def _as_set(read: Iterable[Read]) -> frozenset[int | Events]:
     return frozenset(r.position if isinstance(r, Entry) else r for r in read if r is not None)
-
-
-def _is_new(positions: Any, last: int) -> Any:
-    """Which of a sorted array differ from the one before. DISTINCT would need memory for all."""
-    import pyarrow.compute as pc
-
-    before = pa.concat_arrays([pa.array([last], positions.type), positions[:-1]])
-    return pc.not_equal(positions, before)
 
 
 def _counted(numbers: Any) -> list[list[int]]:

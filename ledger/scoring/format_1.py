@@ -1,14 +1,8 @@
-"""Where format 1 differs: what its log may hold, and how it is scored.
-
-These rules stay only so that its releases verify. Its reducers are in `reducers/format_1.py`.
-"""
+"""Where the relations score a release of format 1 otherwise, so that it still verifies."""
 
 from typing import NamedTuple
 
-from ledger.errors import VerificationError
 from ledger.log.relations import Relations
-from ledger.log.relations.liveness import lacks_data
-from ledger.schemas.events import KINDS
 
 
 class FormatRules(NamedTuple):
@@ -42,12 +36,3 @@ _FORMAT_1 = FormatRules._make(False for _ in FormatRules._fields)
 
 def rules_of(log: Relations) -> FormatRules:
     return _FORMAT_1 if log.format == 1 else _PRESENT
-
-
-def check_log(log: Relations) -> None:
-    """It published the whole working log, so nothing in it stands in for what was kept back."""
-    for kind in ("document", "excerpt", "sealed"):
-        for entry in log.every(KINDS[kind]):
-            raise VerificationError(f"event {entry.position}: this release cannot hold a {kind}")
-    if log.corrected and (first := log.value("SELECT min(position) FROM withheld")):
-        raise lacks_data(log, first)

@@ -8,6 +8,7 @@ import pytest
 from ledger.log import cache, publication, segments, transaction
 from ledger.log.relations import texts
 from ledger.releases.metrics.reducers import reads
+from ledger.schemas.evidence import Item
 from tests.conftest import said, write_jsonl
 
 
@@ -84,3 +85,18 @@ def test_each_row_has_its_question_wherever_a_segment_ends(cli, answers, monkeyp
         assert (row["question"], row["reference_answer"]) == (f"Secret {number}?", str(number))
     cli("verify", "dist/v1")
     cli("verify")
+
+
+def test_a_writer_knows_each_id_while_its_batch_is_compressed(log, monkeypatch):
+    monkeypatch.setattr(segments, "TARGET_BYTES", 1000)
+
+    def work(tx):
+        entries = []
+        for number in range(40):
+            entries.append(tx.append(Item(number, "Why?")))
+            assert [tx.id_at(each.position) for each in entries] == [each.id for each in entries]
+        assert tx.batches.stored < entries[-1].position - 3  # and nothing was flushed for that
+        return entries
+
+    entries = log.write(work)
+    assert [log.reader().id_at(each.position) for each in entries] == [e.id for e in entries]

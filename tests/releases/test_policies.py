@@ -91,12 +91,16 @@ def test_without_annotations_there_are_no_policy_figures(log, cli):
     add_answers(log, "model", {0: "A"})
     evidence = Evidence(log.relations())
     assert registry.reducer("policies@1").plan(evidence) == []
-    assert registry.reducer("label_errors@1").plan(evidence) == []
+    assert registry.reducer("label_errors@2").plan(evidence) == []
+
+
+def least(figure):
+    return figure.value if figure.value_lower is None else figure.value_lower
 
 
 def scores(log):
     evidence = Evidence(log.relations(), ReleaseOptions(compare=[Comparison("model", "base")]))
-    reducers = ["accuracy@1", "accuracy_delta@1", "pass_at_k@1", "policies@1"]
+    reducers = ["accuracy@1", "accuracy_delta@2", "pass_at_k@2", "policies@1"]
     aggregated = registry.aggregate(evidence, reducers)
     figures = [figure for each in aggregated for figure in each.data.figures]
     return {name_of(each): each for each in figures if each.metric != "rank"}
@@ -134,7 +138,7 @@ def test_no_retraction_or_erasure_raises_a_value(data):
             assert after.keys() == before.keys()
             for name, new in after.items():
                 assert new.n == before[name].n
-                assert new.value <= before[name].value + 1e-12
+                assert least(new) <= least(before[name]) + 1e-12
                 assert new.value_upper >= before[name].value_upper - 1e-12
             before = after
 

@@ -1,20 +1,11 @@
-"""Verifies two releases, and compares them."""
+"""Compares two releases."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from functools import partial
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
-from ledger.errors import LedgerError
-from ledger.log.relations import reading
-from ledger.log.relations.sharing import Shared
-from ledger.log.relations.workers import Workers
 from ledger.log.trust import Trust
 from ledger.progress import Progress, silent
-from ledger.remote import local_path
-from ledger.schemas.release import EVENTS
 from ledger.verifiers.diff import pairing
 from ledger.verifiers.diff.corrections import corrections
 from ledger.verifiers.diff.figures import compare_figures
@@ -33,9 +24,8 @@ from ledger.verifiers.diff.result import (
 from ledger.verifiers.diff.settings import changed_settings, changed_texts
 from ledger.verifiers.diff.sides import Release, UsedRun
 from ledger.verifiers.diff.slots import Particulars, SlotChanges
-from ledger.verifiers.verify import Verified, verify_release
+from ledger.verifiers.diff.verifying import verifying_both
 
-_TOGETHER_BYTES = 128 * 2**20  # of compressed events; larger logs are checked in turn
 _OTHER_KINDS = ("selection", "split", "usage", "citation", "sample")
 
 
@@ -48,42 +38,9 @@ def diff_releases(
     progress: Progress = silent,
 ) -> Diff:
     """Each release is a folder or a URL. `pairs` maps runs of the first to runs of the second."""
-    with ExitStack() as stack:
-        folders = [stack.enter_context(local_path(each, progress)) for each in (before, after)]
-        sizes = list(map(_event_bytes, folders))
-        shared, together = None, False
-        if max(sizes) >= reading.LARGE_BYTES:
-            workers = Workers.start()  # before any thread
-            together = workers.pooled and sum(sizes) <= _TOGETHER_BYTES
-            shared = Shared(len(folders), workers, together=together)
-        verify = partial(verify_release, trust=trust, untrusted_ok=True, shared=shared)
-        later: Callable[[], Verified] = partial(verify, folders[1], progress=progress)
-        if together:
-            thread = stack.enter_context(ThreadPoolExecutor(1))
-            later = thread.submit(verify, folders[1]).result
-        with _naming(before):
-            sides = [verify(folders[0], progress=progress)]
-        with _naming(after):
-            sides.append(later())
-        # Only now, because exit code 3 promises that both are intact.
-        for release, verified in zip((before, after), sides, strict=True):
-            with _naming(release):
-                verified.require_trusted()
+    with verifying_both(before, after, trust, progress) as (old, new):
         progress("comparing", 0, None)
-        return _compare(Release(sides[0]), Release(sides[1]), pairs or {})
-
-
-def _event_bytes(folder: Path) -> int:
-    return sum(path.stat().st_size for path in folder.glob(f"{EVENTS}/*") if path.is_file())
-
-
-@contextmanager
-def _naming(release: str | Path) -> Iterator[None]:
-    try:
-        yield
-    except LedgerError as error:
-        error.args = (f"{release}: {error}",)
-        raise
+        return _compare(Release(old), Release(new), pairs or {})
 
 
 def _compare(before: Release, after: Release, given: Mapping[str, str]) -> Diff:

@@ -2,16 +2,16 @@
 
 import math
 from collections import defaultdict
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
-from ledger.errors import VerificationError
+from ledger.errors import NewerFormatError, VerificationError
 from ledger.log import canonical
 from ledger.log.entry import Event
 from ledger.releases.metrics import inventory
 from ledger.releases.metrics.reducers import registry
-from ledger.releases.metrics.reducers.registry import Aggregated
+from ledger.releases.metrics.reducers.registry import Aggregated, Reducer
 from ledger.schemas.figures import Aggregation, Figure
 from ledger.schemas.release import Manifest
 from ledger.scoring.evidence import Evidence
@@ -22,16 +22,16 @@ TOLERANCE = 1e-9
 def check_figures(evidence: Evidence, manifest: Manifest) -> list[Aggregated]:
     """Every aggregation that the release's reducers plan must be cited, with all of its figures."""
     for name in manifest.reducers:
-        registry.reducer(name)
-        if name not in registry.of_format(manifest.format):
+        _reducer(name)
+        if name not in _reducers_of(manifest.format):
             raise VerificationError(f"the reducer {name} is not one of format {manifest.format}")
     cited = _cited(evidence, manifest)
     names = [name.partition("@")[0] for name in manifest.reducers]
-    for name in (each.partition("@")[0] for each in registry.of_format(manifest.format)):
+    for name in (each.partition("@")[0] for each in _reducers_of(manifest.format)):
         if names.count(name) != 1:
             raise VerificationError(f"release.json must list the reducer {name} once")
     by_identity = {_identity(entry.data): entry for entry in cited}
-    aggregated = list(registry.aggregate(evidence, manifest.reducers))
+    aggregated = list(registry.aggregate(evidence, manifest.reducers, _reducer))
     for fresh in (each.data for each in aggregated):
         entry = by_identity.get(_identity(fresh))
         if entry is None:
@@ -49,13 +49,32 @@ def check_figures(evidence: Evidence, manifest: Manifest) -> list[Aggregated]:
     return aggregated
 
 
+def _reducers_of(format: int) -> list[str]:
+    """Those that a release of a format names. Leaving one out could hide what it shows."""
+    if format > 1:
+        return registry.current()
+    from ledger.verifiers.verify.format_1.reducers import NAMES
+
+    return NAMES
+
+
+def _reducer(name: str) -> Reducer:
+    if name in registry.MODULES:
+        return registry.reducer(name)
+    from ledger.verifiers.verify.format_1.reducers import REPLACED
+
+    if name not in REPLACED:
+        raise NewerFormatError(f"the reducer {name!r} needs a newer evalledger")
+    return cast(Reducer, REPLACED[name])
+
+
 def _cited(evidence: Evidence, manifest: Manifest) -> dict[Event[Aggregation], list[Figure]]:
     cited = defaultdict(list)
     for figure in manifest.figures:
         entry = evidence.log.by_id(Aggregation).get(figure.event or "")
         if entry is None or not entry.live:
             raise VerificationError(f"release.json: {figure.label()} cites no live aggregation")
-        registry.reducer(entry.data.reducer)
+        _reducer(entry.data.reducer)
         cited[entry].append(msgspec.structs.replace(figure, event=None))
     return cited
 

@@ -12,7 +12,6 @@ from ledger.releases.metrics import inventory
 from ledger.schemas.custody import Released
 from ledger.schemas.events import KINDS
 from ledger.schemas.release import CHECKPOINT, Manifest
-from ledger.scoring import format_1
 from ledger.verifiers.verify.files import event_segments, read_listed
 from ledger.verifiers.verify.signature import Outline, Signed
 
@@ -47,7 +46,9 @@ def _check_published(log: Relations, format: int) -> None:
     for run in (run for run in log.runs.values() if run.data.sealed):
         raise VerificationError(f"event {run.position}: no log holds the stand-in of a sealed run")
     if format == 1:
-        format_1.check_log(log)
+        from ledger.verifiers.verify.format_1.log import check_log as check_format_1
+
+        check_format_1(log)
 
 
 def _check_release_events(log: Relations) -> None:

@@ -1,6 +1,7 @@
 """Runs the six checks on a release's folder."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -76,9 +77,26 @@ def verify_release(
     untrusted_ok: bool = False,
     graders: Sequence[Path] = (),
     progress: Progress = silent,
-    shared: Shared | None = None,
 ) -> Verified:
     """Raises at the first check that fails; for an untrusted signer, only after all have held."""
+    with verifying(folder, trust, previous, graders=graders, progress=progress) as verified:
+        pass
+    if not untrusted_ok:
+        verified.require_trusted()
+    return verified
+
+
+@contextmanager
+def verifying(
+    folder: Path,
+    trust: Trust,
+    previous: Path | None = None,
+    *,
+    graders: Sequence[Path] = (),
+    progress: Progress = silent,
+    shared: Shared | None = None,
+) -> Iterator[Verified]:
+    """The workers may still be checking cells and verdicts. It is verified once the block ends."""
     progress("checking files", 0, None)
     signed = open_signed(folder, trust.keys)
     files.check_files(folder, signed.outline.files)
@@ -104,51 +122,49 @@ def verify_release(
         history.check_follows(log, writers, signed.sha256, earlier)
 
     progress("recomputing verdicts", 0, None)
-    with checking_verdicts(log, graders) as verdicts:
-        unsealed = check_seals(log)
-        try:
-            evidence, unchecked = _recompute(folder, with_stand_ins(log), manifest, progress)
-        except InputError as error:
-            raise VerificationError(f"release.json's options do not fit its log: {error}") from None
-
     trusted = [key for key in admitted if trust.is_publisher(key, manifest.origin)]
-    verified = Verified(
-        folder=folder,
-        manifest=manifest,
-        sha256=signed.sha256,
-        signer=(trusted or admitted)[0],
-        trusted=bool(trusted),
-        checkpoint=checkpoint,
-        log=evidence.log,
-        published=log,
-        writers=writers,
-        evidence=evidence,
-        verdicts=verdicts(),
-        follows=earlier.outline.name if earlier else None,
-        unchecked=unchecked,
-        unsealed=unsealed,
-    )
-    if not untrusted_ok:
-        verified.require_trusted()
-    return verified
+    with checking_verdicts(log, graders) as verdicts, ExitStack() as stack:
+        unsealed = check_seals(log)
+        evidence, unchecked = stack.enter_context(_recomputing(folder, log, manifest, progress))
+        yield Verified(
+            folder=folder,
+            manifest=manifest,
+            sha256=signed.sha256,
+            signer=(trusted or admitted)[0],
+            trusted=bool(trusted),
+            checkpoint=checkpoint,
+            log=evidence.log,
+            published=log,
+            writers=writers,
+            evidence=evidence,
+            verdicts=verdicts(),
+            follows=earlier.outline.name if earlier else None,
+            unchecked=unchecked,
+            unsealed=unsealed,
+        )
 
 
-def _recompute(
-    folder: Path, log: Relations, manifest: Manifest, progress: Progress
-) -> tuple[Evidence, list[str]]:
+@contextmanager
+def _recomputing(
+    folder: Path, published: Relations, manifest: Manifest, progress: Progress
+) -> Iterator[tuple[Evidence, list[str]]]:
     """Checks 5 and 6. The list is `Verified.unchecked`."""
     progress("recomputing figures", 0, None)
-    tables.check_projections(manifest)
-    evidence = Evidence(log, manifest.options)
-    with tables.comparing_tables(folder, evidence, manifest) as finish_tables:
-        figures.check_inventory(evidence, manifest, figures.check_figures(evidence, manifest))
-        standing = gates.evaluate(log)
-        figures.same_field("gates", manifest.gates, standing)
-        if reason := gates.blocking(standing):
-            raise VerificationError(reason)
-        progress("recomputing tables", 0, None)
-        with meanwhile(finish_tables):
-            return evidence, _check_documents(folder, evidence, manifest)
+    try:
+        log = with_stand_ins(published)
+        tables.check_projections(manifest)
+        evidence = Evidence(log, manifest.options)
+        with tables.comparing_tables(folder, evidence, manifest) as finish_tables:
+            figures.check_inventory(evidence, manifest, figures.check_figures(evidence, manifest))
+            standing = gates.evaluate(log)
+            figures.same_field("gates", manifest.gates, standing)
+            if reason := gates.blocking(standing):
+                raise VerificationError(reason)
+            progress("recomputing tables", 0, None)
+            with meanwhile(finish_tables):
+                yield evidence, _check_documents(folder, evidence, manifest)
+    except InputError as error:
+        raise VerificationError(f"release.json's options do not fit its log: {error}") from None
 
 
 def _check_documents(folder: Path, evidence: Evidence, manifest: Manifest) -> list[str]:

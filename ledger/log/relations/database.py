@@ -69,6 +69,7 @@ class _Room:
     usual: int = 0
     more: int = 0
     threads: int = 1
+    busy: bool = False
     folder: Path = Path()
 
 
@@ -141,6 +142,15 @@ class Database:
     def _set(self, setting: str, value: object) -> None:
         with self._cursor() as cursor:
             cursor.execute(f"SET {setting} = {value!r}")
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether several logs keep the cores busy already."""
+        return self._room.busy
+
+    @is_busy.setter
+    def is_busy(self, so: bool) -> None:
+        self._room.busy = so
 
     def expect_few_rows(self) -> None:
         """Optimising a query then takes longer than running it."""

@@ -26,6 +26,7 @@ class Shared:
         self._database = Database()
         self._database.limit_memory(None)
         self._database.make_room(together * (logs - 1) * MEMORY_BYTES * 3 // 4)
+        self._database.is_busy = together
         self._logs: list[Relations] = []
         self._read: list[tuple[_Files, Decoded]] = []
 
@@ -60,6 +61,10 @@ class Shared:
                 UNION ALL FROM own_{name}
                 """
             )
+
+    def go_on_alone(self) -> None:
+        """Once the threads of the later logs have ended."""
+        self._database.is_busy = False
 
     def linked(self) -> None:
         """Once every log is, none needs the rows that it was linked from."""

@@ -81,7 +81,7 @@ class Texts(Database):
 
         It gives a function for their result.
         """
-        if not self.workers.pooled or self.size >= MANY_EVENTS:
+        if not self.workers.pooled or self.size >= MANY_EVENTS or self.is_busy:
             result = work()
             yield lambda: result
             return

@@ -3,7 +3,7 @@
 A module has `NAME`, which is `name@version`; `plan(evidence)`, which gives the parameters of
 each aggregation that a release should hold; and `reduce(evidence, parameters)`. A released
 version never changes what it gives. A fix is the next version, and what the old one did
-otherwise moves to `format_1`.
+otherwise moves to the verifier, as in `verifiers/verify/format_1/`.
 """
 
 from collections.abc import Iterable

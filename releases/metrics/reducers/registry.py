@@ -1,17 +1,16 @@
 """Every reducer, and how its results become aggregation events."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import NamedTuple, Protocol, cast
 
-from ledger.errors import NewerFormatError
 from ledger.releases.metrics.reducers import Reduction
 from ledger.releases.metrics.reducers.reads import digests
 from ledger.schemas.base import Json
 from ledger.schemas.figures import Aggregation
 from ledger.scoring.evidence import Evidence
 
-# name@version: module. These make a new release; `format_1` keeps the versions that they replace.
+# name@version: module. These make a new release.
 MODULES = {
     "accuracy@1": "accuracy",
     "accuracy_delta@2": "accuracy_delta",
@@ -52,31 +51,19 @@ def current() -> list[str]:
     return list(MODULES)
 
 
-def of_format(format: int) -> list[str]:
-    """Those that a release of a format names. Leaving one out could hide what it shows."""
-    if format > 1:
-        return current()
-    from ledger.releases.metrics.reducers.format_1 import NAMES
-
-    return NAMES
-
-
 def reducer(name: str) -> Reducer:
-    if name in MODULES:
-        return cast(Reducer, import_module(f"ledger.releases.metrics.reducers.{MODULES[name]}"))
-    from ledger.releases.metrics.reducers.format_1 import REPLACED
-
-    if name not in REPLACED:
-        raise NewerFormatError(f"the reducer {name!r} needs a newer evalledger")
-    return cast(Reducer, REPLACED[name])
+    """One of `current`."""
+    return cast(Reducer, import_module(f"ledger.releases.metrics.reducers.{MODULES[name]}"))
 
 
-def aggregate(evidence: Evidence, names: Sequence[str]) -> list[Aggregated]:
+def aggregate(
+    evidence: Evidence, names: Sequence[str], find: Callable[[str], Reducer] = reducer
+) -> list[Aggregated]:
     """Run each reducer on all that it plans. One that gives no figure leaves no event."""
     made = [
         (name, parameters, reduction)
         for name in names
-        for module in [reducer(name)]
+        for module in [find(name)]
         for parameters in module.plan(evidence)
         if (reduction := module.reduce(evidence, parameters)).figures
     ]

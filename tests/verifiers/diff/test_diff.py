@@ -187,7 +187,9 @@ def test_a_retraction_and_its_replacement(log, cli):
     assert figure(diff["figures"])["change"] == 0
 
 
-def test_a_change_in_agreement_has_a_jackknife_interval(elsewhere, cli):
+@pytest.mark.parametrize("a_pass", [50, 10**6])
+def test_a_change_in_agreement_has_a_jackknife_interval(elsewhere, cli, monkeypatch, a_pass):
+    monkeypatch.setattr("ledger.verifiers.diff.questions._EVENTS_A_PASS", a_pass)
     old = ["yy", "yn", "nn", "ny", "yy", "nn"] * 3
     new = ["yy", "yy", "nn", "ny", "yn", "nn"] * 2 + ["yy"] * 6
 

@@ -4,12 +4,13 @@ import shutil
 import sys
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 import zstandard
 
 from ledger.log import segments
 from ledger.log.relations import reading, sharing, texts
-from ledger.verifiers.diff import compare
+from ledger.verifiers.diff import verifying
 from tests.conftest import said, write_jsonl
 from tests.forgery import Forgery, event_id
 from tests.test_format_1 import FIXTURES, KEYS
@@ -22,7 +23,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="workers are for
 def lent(request, pooled, monkeypatch):
     """How many events each later log took from the first."""
     if request.param == "in turn":
-        monkeypatch.setattr(compare, "_TOGETHER_BYTES", 0)
+        monkeypatch.setattr(verifying, "_TOGETHER_BYTES", 0)
         monkeypatch.setattr(texts, "MANY_EVENTS", 1)
     sizes, lend = [], sharing.Shared.lend
 
@@ -80,3 +81,33 @@ def test_an_edited_event_is_not_covered_by_the_other_release(cli, released, lent
     Forgery(Path("dist", damaged)).sign()
     error = cli("diff", "dist/v1", "dist/v2", code=None).stderr
     assert f"dist/{damaged}: " in error and "not canonical" in error
+
+
+def with_wrong_cell(release):
+    (path,) = Path("dist", release, "data/generations").iterdir()
+    rows = pq.read_table(path)
+    at = rows.column_names.index("response_text")
+    pq.write_table(rows.set_column(at, rows.field(at), [["forged"] * len(rows)]), path)
+    Forgery(Path("dist", release)).sign()
+
+
+@pytest.mark.parametrize("damaged", [["v1"], ["v2"], ["v1", "v2"]])
+def test_a_wrong_cell_is_told_before_anything_that_was_compared_meanwhile(
+    cli, released, lent, damaged
+):
+    cli("release", "v2")
+    for release in damaged:
+        with_wrong_cell(release)
+    for options in ([], ["--pair", "no-such-run", "model"]):
+        result = cli("diff", "dist/v1", "dist/v2", *options, code=1)
+        assert f"dist/{damaged[0]}: " in result.stderr and "'forged'" in result.stderr
+        assert not result.stdout
+
+
+def test_and_before_a_signer_that_is_not_trusted(cli, released, lent, monkeypatch, tmp_path):
+    cli("release", "v2")
+    shutil.copytree("dist/v2", "intact")
+    with_wrong_cell("v2")
+    monkeypatch.setenv("LEDGER_HOME", str(tmp_path / "stranger"))
+    cli("diff", "dist/v1", "intact", code=3)
+    assert "'forged'" in cli("diff", "dist/v1", "dist/v2", code=1).stderr

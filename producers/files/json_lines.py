@@ -18,7 +18,7 @@ _decode = msgspec.json.Decoder(dict[str, bool | int | float | str | list[str] | 
 # msgspec keeps the last of two equal keys in silence. Every key ends like this, so a line with no
 # more such ends than its row has keys lost none. After a lone backslash, a quote is part of a text.
 _KEY_END = re.compile(rb'"(?<![^\\]\\")[ \t\r]*:')
-# Found faster, and also at some colons in a text. It spares most blocks the above.
+# Found faster, and also at some colons in a text. It spares most lines the above.
 _MAYBE_KEY_END = re.compile(rb':(?<=[" \t\r]:)(?<![^\\]\\":)')
 _FENCE = b"```"
 
@@ -42,13 +42,12 @@ class JsonLines(Table):
             if text.isspace():
                 done += text.count(b"\n")
                 continue
-            stream, start = io.BytesIO(text), 0
+            stream = io.BytesIO(text)
             while lines := list(islice(stream, BLOCK_ROWS)):
                 rows = _flat_rows(lines) or list(map(_flat_row, lines))
-                ends = _MAYBE_KEY_END.findall(text, start, start := stream.tell())
-                if len(ends) != sum(map(len, rows)):
-                    keys = map(len, map(_KEY_END.findall, lines))
-                    for at in list(compress(count(), map(ne, keys, map(len, rows)))):
+                ends = map(len, map(_MAYBE_KEY_END.findall, lines))
+                for at in list(compress(count(), map(ne, ends, map(len, rows)))):
+                    if rows[at] and len(_KEY_END.findall(lines[at])) != len(rows[at]):
                         rows[at] = {}
                 yield range(done + 1, (done := done + len(lines)) + 1), lines, rows
 

@@ -27,6 +27,8 @@ T = TypeVar("T")
 # Version 1 has no checksums, and the program that wrote it would release the whole working log.
 SCHEMA_VERSION = 2
 
+_BATCHES_AT_ONCE = 64
+_IDS_AT_ONCE = 16_000  # more would be memory to fault in anew for each query
 _SIZE = "SELECT max(size) FROM head"
 _META = "SELECT value FROM meta WHERE name = "
 
@@ -126,18 +128,20 @@ class Store:
 
     def batches(self, start: int, stop: int, *, use_index: bool = True) -> Iterator[Segment]:
         """Without `use_index`, it is for the caller to check their ids."""
+        most = _BATCHES_AT_ONCE
         while start < stop:
             rows = self._query(
                 "SELECT start, ids FROM batch WHERE start >= ? AND start < ? "
-                "ORDER BY start LIMIT 64",
-                (start, stop),
+                "ORDER BY start LIMIT ?",
+                (start, stop, most),
             )
             if not rows or rows[-1][0] < start:
                 raise self._damaged(f"it has no event {start}")
             if use_index:
                 self._check_ids(rows)
             yield from (self._segment(*row) for row in rows)
-            start = rows[-1][0] + max(len(rows[-1][1]) // 32, 1)
+            start = rows[-1][0] + (size := max(len(rows[-1][1]) // 32, 1))
+            most = min(_BATCHES_AT_ONCE, 1 + _IDS_AT_ONCE // size)
 
     def _check_ids(self, rows: Sequence[Row]) -> None:
         """An event that named a damaged id would stand on nothing, for good."""
@@ -205,9 +209,10 @@ class Store:
         end = self._query("SELECT max(start) FROM batch")[0][0] or 0
         for batch in self.batches(0, end + 1, use_index=False):
             ids, at = batch.ids or b"", -1
-            while (at := ids.find(wanted, at + 1)) >= 0:
-                if at % 32 == 0:
-                    yield batch.first + at // 32
+            first_bytes = ids[::32]
+            while (at := first_bytes.find(wanted[:1], at + 1)) >= 0:
+                if ids.startswith(wanted, 32 * at):
+                    yield batch.first + at
 
     def spans(self, run: int | None = None) -> list[tuple[int, Tally]]:
         """Each batch's start, with what it holds of one run and kind."""

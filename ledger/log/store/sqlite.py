@@ -36,7 +36,7 @@ _CONVERSION_PATIENCE_S = 5
 # A writer shuts readers out from the first page that it writes, so it holds up to 300 MB until it
 # commits. EXTRA also syncs the removal of the journal, which is what makes a commit final.
 _HOLD_PAGES = "cache_spill = -300000"
-_SETTINGS = ("synchronous = EXTRA", "secure_delete = ON", "cache_size = -32768")
+_SETTINGS = ("synchronous = EXTRA", "secure_delete = ON", "cache_size = -4096")
 
 _REFUSALS = {
     "batch_update": "UPDATE OF start, length, ids ON batch",

@@ -34,4 +34,6 @@ def load(job: Job, files: list[InputFile], batch: batches.Batch) -> None:
             f"{files[0].name}: this harness's output brings its own questions, so --on does not "
             "go with it. Leave that out, or read the file as a plain table with --map."
         )
+    if job.options.on is not None and isinstance(batch, batches.Logs):
+        job.warn("this harness's log brings its own questions, so --on is not used", files[0].name)
     resolve_name(f"{__package__}.{loader or 'evaluations:load_evaluations'}")(job, batch)

@@ -74,6 +74,13 @@ def test_the_release_verifies_and_shows_claims_apart(cli, output):
     assert "Claimed by the source" in Path("dist/v1/README.md").read_text()
 
 
+def test_it_says_that_a_run_to_read_is_not_used(cli, output):
+    cli("record", output / "multilingual/alpha")
+    recorded = cli("record", output / "mixed/scripted", "--on", "alpha", "--json").json
+    assert any("--on is not used" in warning for warning in recorded["warnings"])
+    assert [run["on"] for run in recorded["runs"]] == [None]
+
+
 def test_filters_and_repeats_share_one_generation(cli, output):
     cli("record", output / "mixed/scripted")
     generations = {k: g for k, g in held("scripted", "generation").items() if "doubling" in k}

@@ -1,6 +1,7 @@
 """`ledger record`."""
 
 import gc
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -83,6 +84,7 @@ def command(paths: tuple[str, ...], kind: str | None, as_json: bool, **options: 
     from ledger.log.log import Log
     from ledger.study.recording import record_options, record_paths
 
+    click.get_current_context().call_on_close(partial(gc.set_threshold, *gc.get_threshold()))
     gc.set_threshold(1_000_000)  # its slots are many, and stay to the end
     chosen = record_options(kind=_KIND_SPELLINGS.get(kind or "", kind), **options)
     with Log.open() as log, output.progress() as progress:

@@ -1,5 +1,6 @@
 """What only large ledgers do, tried on small ones by lowering the limits."""
 
+import gc
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -100,3 +101,10 @@ def test_a_writer_knows_each_id_while_its_batch_is_compressed(log, monkeypatch):
 
     entries = log.write(work)
     assert [log.reader().id_at(each.position) for each in entries] == [e.id for e in entries]
+
+
+def test_record_leaves_the_garbage_collector_as_it_was(cli, answers):
+    before = gc.get_threshold()
+    cli("record", answers)
+    cli("record", "no-such-file.csv", code=2)
+    assert gc.get_threshold() == before

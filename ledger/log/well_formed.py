@@ -5,8 +5,8 @@ Each function gives the reason why no log may hold the event, or None.
 
 import re
 from collections.abc import Sequence
-from functools import partial
-from itertools import repeat, starmap
+from itertools import count, repeat
+from operator import attrgetter
 from typing import NamedTuple
 
 from ledger.log.entry import ERASABLE, IN_RUN, MAX_KEY_LENGTH, PERMANENT, Entry, Event
@@ -142,7 +142,9 @@ def broken(
     if slot not in SUBJECTS:
         return next(filter(None, (broken_input(data, e.kind, e.id) for e in inputs)), None)
     first = inputs[0]
-    if reason := broken_subject(slot, run, Subject(*_as_subject(first))):
+    is_stage = first.kind == "conversion" and ":" in first.key
+    subject = Subject(first.kind, first.run.id if first.run else None, is_stage)
+    if reason := broken_subject(slot, run, subject):
         return reason
     return None if parts[0] in (None, first.key) else misfiled(slot, first.key)
 
@@ -150,20 +152,15 @@ def broken(
 def are_sound(
     data: Sequence[Data], keys: Sequence[str], run: Event[Run], subjects: Sequence[Entry]
 ) -> bool:
-    """Whether none is `broken`, of events of one kind that each extend the key of one input."""
-    kind = data[0].kind
-    parts = list(map(split_key, repeat(kind), keys))
-    reasons = map(
-        partial(broken_fields, kind, kind), keys, parts, repeat(True), zip(subjects), data
-    )
-    sorts = starmap(Subject, set(map(_as_subject, set(subjects))))
-    return (
-        not any(reasons)
-        and not any(broken_subject(kind, run, subject) for subject in sorts)
-        and [subject for subject, _ in parts] == [subject.key for subject in subjects]
-    )
+    """Whether none is `broken`, of events of one kind that each extend the key of one input.
 
-
-def _as_subject(entry: Entry) -> tuple[str, str | None, bool]:
-    is_stage = entry.kind == "conversion" and ":" in entry.key
-    return entry.kind, entry.run.id if entry.run else None, is_stage
+    Those that add the same to the keys of like subjects stand or fall together, but for length.
+    """
+    added = map(str.removeprefix, keys, map(attrgetter("key"), subjects))
+    depths, sorts = map(str.count, keys, repeat(":")), map(attrgetter("kind", "run"), subjects)
+    one_of_each = dict(zip(zip(added, depths, sorts, strict=True), count(), strict=False))
+    longest = keys.index(max(keys, key=len))
+    return not any(
+        broken(data[at], data[at].kind, keys[at], run, [subjects[at]])
+        for at in (longest, *one_of_each.values())
+    )

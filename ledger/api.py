@@ -266,7 +266,7 @@ class Ledger:
 
     def show(self, event_id: str) -> dict[str, Any]:
         """As `ledger show --json`. The first digits of an id are enough."""
-        return events.show(self._log, event_id)
+        return events.show(self._log.reader(), event_id)
 
     def table(
         self, name: str, *, split: str | None = None, compare: Sequence[tuple[str, str]] = ()

@@ -19,8 +19,9 @@ def command(event_id: str, as_json: bool) -> None:
     from ledger.study.events import show
 
     with Log.open() as log:
-        event = show(log, event_id)
-        runs = {entry.id: name for name, entry in log.reader().runs.items()}
+        reader = log.reader()
+        event = show(reader, event_id)
+        runs = {entry.id: name for name, entry in reader.runs.items()}
     if as_json:
         output.emit(event)
         return

@@ -7,7 +7,6 @@ from typing import Any
 import msgspec
 
 from ledger.log import codec
-from ledger.log.log import Log
 from ledger.log.reader import Reader, Stored
 from ledger.schemas.base import Data
 from ledger.schemas.sealing import Sealing
@@ -42,9 +41,8 @@ def described(event: Stored) -> dict[str, Any]:
     }
 
 
-def show(log: Log, prefix: str) -> dict[str, Any]:
+def show(reader: Reader, prefix: str) -> dict[str, Any]:
     """One event, and whether it is live."""
-    reader = log.reader()
     entry = reader.find(prefix)
     return described(reader.read(entry)) | {"status": reader.status(entry)}
 

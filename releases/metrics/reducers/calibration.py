@@ -1,6 +1,7 @@
 """A grader against people's labels: agreement, precision, recall and a corrected accuracy."""
 
 import dataclasses
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
@@ -192,7 +193,8 @@ def _corrected(
         for row, correct in zip(rows, outcomes, strict=True)
         if (truth := row.by_people(as_it_stands)) is not None and row.subject in shares
     }
-    size, reach = log.first(f"SELECT count(*), coalesce(fsum(share), 0) {frame}") or (0, 0)
+    alike = list(log.rows(f"SELECT share, count(*) {frame} GROUP BY share"))
+    size, reach = sum(n for _, n in alike), math.fsum(share * n for share, n in alike)
     errors = [label.truth - label.judged for label in labels.values()]
     error = statistics.difference(
         errors,

@@ -105,8 +105,8 @@ def _strengths(evidence: Evidence, measures: Sequence[Measure], by: dict[str, st
     played = f"FROM ratings JOIN {table} USING (measure)"
     games, counts, lacking = {}, Counter[int](), defaultdict[int, int](int)
     for a, b, wins, count, unresolved in log.rows(
-        f"SELECT first, second, coalesce(fsum(value), 0), count(value), sum(unresolved) {played} "
-        "GROUP BY ALL ORDER BY ALL"
+        "SELECT first, second, coalesce(fsum(value ORDER BY value), 0), count(value), "
+        f"sum(unresolved) {played} GROUP BY ALL ORDER BY ALL"
     ):
         games[a, b] = wins, count
         for player in (a, b):

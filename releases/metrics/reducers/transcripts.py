@@ -14,7 +14,7 @@ NAME = "transcripts@1"
 METRICS = ("turns", "tool_calls", "seconds", "cost")
 
 _TOTALS = f"""
-SELECT run, count(*), {", ".join(f"[count({name}), fsum({name})]" for name in METRICS)}
+SELECT run, count(*), {", ".join(map("[count({0}), fsum({0} ORDER BY {0})]".format, METRICS))}
 FROM attempts a LEFT JOIN generations g ON g.position = CASE WHEN filled THEN generation END
 GROUP BY run HAVING count(coalesce({", ".join(METRICS)})) > 0
 """

@@ -2,11 +2,12 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 from ledger.releases.metrics.statistics.quantiles import student_quantile
 
+K = TypeVar("K")
 Pattern = tuple[Hashable, ...]
 # A cluster's members with their weights, and how many clusters are like it.
 Cluster = tuple[Sequence[tuple[Hashable, float]], int]
@@ -35,14 +36,8 @@ def agreement_spread(
     if value is None or abs(value) >= 1:
         return Spread()
     counted = {p: own for p, own in seen.items() if len(own) - own.count(None) >= least_labels}
-    totals = dict.fromkeys(seen, 0.0)
-    for members, times in clusters:
-        for member, weight in members:
-            totals[member] += weight * times
-    weights: defaultdict[Pattern, float] = defaultdict(float)
-    for member, pattern in counted.items():
-        if totals[member]:
-            weights[pattern] += totals[member]
+    totals = _sums((member, w * times) for members, times in clusters for member, w in members)
+    weights = _sums((own, totals[member]) for member, own in counted.items() if totals[member])
     of_seen = _influences(value, weights, by_rater)
     influence = {pattern: of_seen[own] for pattern, own in counted.items() if own in of_seen}
     parts = (
@@ -57,16 +52,21 @@ def agreement_spread(
     return Spread(stderr, math.tanh(centre - half), math.tanh(centre + half))
 
 
+def _sums(terms: Iterable[tuple[K, float]]) -> Mapping[K, float]:
+    """By key, and 0 for any other. Their order, which a query leaves to chance, moves no digit."""
+    parts = defaultdict(list)
+    for key, term in terms:
+        parts[key].append(term)
+    return defaultdict(float, {key: math.fsum(own) for key, own in parts.items()})
+
+
 def _influences(
     value: float, weights: Mapping[Pattern, float], by_rater: bool
 ) -> dict[Pattern, float]:
     """How much the coefficient moves with one more unit of each pattern."""
     labels = {p: [(at * by_rater, x) for at, x in enumerate(p) if x is not None] for p in weights}
     size = math.fsum(len(labels[p]) * weight for p, weight in weights.items())
-    shares: defaultdict[tuple[int, Hashable], float] = defaultdict(float)
-    for pattern, weight in weights.items():
-        for rater, label in labels[pattern]:
-            shares[rater, label] += weight * (1 + by_rater) / size
+    shares = _sums((x, w * (1 + by_rater) / size) for p, w in weights.items() for x in labels[p])
     observed, expected = {}, {}
     for pattern, own in labels.items():
         counts = Counter(label for _, label in own).values()

@@ -1,5 +1,6 @@
 import random
 from collections import Counter
+from itertools import product
 
 import pytest
 
@@ -28,3 +29,24 @@ def test_the_interval_covers_the_true_agreement(coefficient, raters):
         )
         covered += spread.ci_low <= 0.64 <= spread.ci_high
     assert 0.92 <= covered / 400 <= 0.98
+
+
+@pytest.mark.parametrize("by_rater", [False, True])
+def test_the_order_of_the_clusters_moves_no_digit(by_rater):
+    draw = random.Random(0)
+    patterns = list(product("abc", repeat=2 if by_rater else 3))
+    clusters = [
+        (
+            [(pattern, draw.uniform(1, 9)) for pattern in draw.sample(patterns, 3)],
+            draw.randint(1, 9),
+        )
+        for _ in range(40)
+    ]
+    found = set()
+    for _ in range(30):
+        draw.shuffle(clusters)
+        draw.shuffle(patterns)
+        seen = {pattern: pattern for pattern in patterns}
+        found.add(agreement_spread(0.3, clusters, seen, least_labels=2, by_rater=by_rater))
+    (spread,) = found
+    assert spread.ci_low < 0.3 < spread.ci_high

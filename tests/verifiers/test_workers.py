@@ -124,3 +124,15 @@ def test_a_damaged_decode_cache_is_decoded_again_and_goes_with_an_erasure(cli, f
 
     cli("retract", before["versions"][0]["event"]["id"], "--erase", "--reason", "private")
     assert not set(kept) & {path.name for path in folder.glob("*")}
+
+
+def test_workers_read_a_relative_path_where_their_caller_does(tmp_path, monkeypatch):
+    pools = []
+    for name in ("first", "second"):
+        (tmp_path / name).mkdir()
+        monkeypatch.chdir(tmp_path / name)
+        Path("name").write_text(name)
+        pools.append(workers.Workers.start())
+        assert list(pools[-1].map(Path.read_text, [(Path("name"),)])) == [name]
+    for pool in pools:
+        pool.stop()

@@ -39,16 +39,18 @@ class Workers:
 
     def __init__(self, pool: ProcessPoolExecutor | None = None) -> None:
         self._pool = pool
+        self._folder = pool and _working_folder()
 
     @classmethod
     def start(cls) -> "Workers":
-        """The pool of this process, where it can have one.
+        """The pool of this process and its working folder, where it can have one.
 
         Workers are forked, since any other way runs the caller's script again, and imports from
         a working folder that may be a stranger's release. That is safe on Linux only.
         """
         for workers in _started:
-            return workers
+            if workers._folder == _working_folder():
+                return workers
         if sys.platform != "linux" or cores() == 1 or multiprocessing.current_process().daemon:
             return cls()
         for name in _FOR_WORKERS:
@@ -115,6 +117,12 @@ def _reported_if_killed() -> Iterator[None]:
     except BrokenProcessPool:
         _started.clear()
         raise StoreError("a worker process was killed, perhaps for lack of memory") from None
+
+
+def _working_folder() -> tuple[int, int]:
+    """Its device and inode. Workers stay in the one where they were forked."""
+    status = os.stat("/proc/self/cwd")
+    return status.st_dev, status.st_ino
 
 
 def _open_files() -> set[tuple[int, int, int]]:

@@ -59,13 +59,12 @@ class Reader:
     @cached_property
     def runs(self) -> dict[str, RunEvent]:
         """Every run by name, in log order, but for discarded drafts."""
-        return {
-            name: Event(
-                *(run.position, run.id, run.kind, name, None, run.status),
-                data=self.read(run).data.as_planned(),
-            )
-            for name, run in self._load_slots(None, "run").items()
-        }
+        found = {}
+        for name, position, _ in self.store.slots(NO_RUN, "run"):
+            run = self.event_at(position)
+            status, plan = self._withdrawn.get(run.id, "live"), run.data.as_planned()
+            found[name] = Event(position, run.id, "run", name, None, status, data=plan)
+        return found
 
     @cached_property
     def discarded(self) -> set[str]:

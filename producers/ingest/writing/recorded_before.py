@@ -46,6 +46,9 @@ def recorded_before(
     reader: Reader, files: Iterable[InputFile], options: RecordOptions
 ) -> dict[InputFile, Earlier]:
     """Those of `files` that an earlier version put into the runs that `options` mean."""
+    name = options.run
+    if name is not None and not any(f"{key}-".startswith(f"{name}-") for key in reader.runs):
+        return {}
     known: dict[str, Earlier] = defaultdict(lambda: Earlier("", []))
     for run in reader.runs.values():
         if run.live and run.data.imported and _has_earlier_start(reader, run):

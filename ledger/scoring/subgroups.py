@@ -75,7 +75,7 @@ def subgroups(
     Equal rows are counted in SQL, so keep out of `row` whatever tells questions apart, and give
     null as `cluster` where no interval is wanted.
     """
-    counted = log.rows(f"SELECT *, count(*) FROM ({sql}) GROUP BY ALL ORDER BY 1, 2", *parameters)
+    counted = log.rows(f"SELECT *, count(*) FROM ({sql}) GROUP BY ALL ORDER BY ALL", *parameters)
     found: defaultdict[Any, list[Group[R]]] = defaultdict(lambda: [Group({})])
     found.update((owner, _groups(rows, row)) for owner, rows in groupby(counted, itemgetter(0)))
     return found

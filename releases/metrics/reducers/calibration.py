@@ -1,7 +1,6 @@
 """A grader against people's labels: agreement, precision, recall and a corrected accuracy."""
 
 import dataclasses
-import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
@@ -28,6 +27,7 @@ from ledger.scoring.evidence import Evidence
 from ledger.scoring.relations.outcomes import consensus_of
 from ledger.scoring.relations.panels import Panel
 from ledger.scoring.subgroups import CLUSTER
+from ledger.scoring.sums import sums
 
 NAME = "calibration@2"
 
@@ -193,8 +193,8 @@ def _corrected(
         for row, correct in zip(rows, outcomes, strict=True)
         if (truth := row.by_people(as_it_stands)) is not None and row.subject in shares
     }
-    alike = list(log.rows(f"SELECT share, count(*) {frame} GROUP BY share"))
-    size, reach = sum(n for _, n in alike), math.fsum(share * n for share, n in alike)
+    size = log.value(f"SELECT count(*) {frame}")
+    reach = sums(log, f"SELECT share {frame}").get((), 0)
     errors = [label.truth - label.judged for label in labels.values()]
     error = statistics.difference(
         errors,

@@ -17,6 +17,7 @@ from ledger.schemas.figures import Figure
 from ledger.scoring.evidence import Evidence
 from ledger.scoring.relations.measures import Measure, method_of
 from ledger.scoring.subgroups import CLUSTER, Group
+from ledger.scoring.sums import sums
 
 NAME = "preferences@1"
 
@@ -104,11 +105,11 @@ def _strengths(evidence: Evidence, measures: Sequence[Measure], by: dict[str, st
     log.load(table := log.new_name(), "measure INTEGER, first INTEGER, second INTEGER", seats)
     played = f"FROM ratings JOIN {table} USING (measure)"
     games, counts, lacking = {}, Counter[int](), defaultdict[int, int](int)
-    for a, b, wins, count, unresolved in log.rows(
-        "SELECT first, second, coalesce(fsum(value ORDER BY value), 0), count(value), "
-        f"sum(unresolved) {played} GROUP BY ALL ORDER BY ALL"
+    wins = sums(log, f"SELECT first, second, value {played}")
+    for a, b, count, unresolved in log.rows(
+        f"SELECT first, second, count(value), sum(unresolved) {played} GROUP BY ALL ORDER BY ALL"
     ):
-        games[a, b] = wins, count
+        games[a, b] = wins[a, b], count
         for player in (a, b):
             counts[player] += count
             lacking[player] += unresolved

@@ -9,14 +9,18 @@ from ledger.releases.metrics.reducers.reads import slots_of
 from ledger.schemas.base import Json
 from ledger.schemas.figures import Figure
 from ledger.scoring.evidence import Evidence
+from ledger.scoring.sums import sums
 
 NAME = "transcripts@1"
 METRICS = ("turns", "tool_calls", "seconds", "cost")
 
-_TOTALS = f"""
-SELECT run, count(*), {", ".join(map("[count({0}), fsum({0} ORDER BY {0})]".format, METRICS))}
+_KNOWN = f"""
+SELECT run, {", ".join(METRICS)}
 FROM attempts a LEFT JOIN generations g ON g.position = CASE WHEN filled THEN generation END
-GROUP BY run HAVING count(coalesce({", ".join(METRICS)})) > 0
+"""
+_COUNTS = f"""
+SELECT run, count(*), {", ".join(map("count({})".format, METRICS))}
+{{known}} GROUP BY run HAVING count(coalesce({", ".join(METRICS)})) > 0
 """
 
 
@@ -27,7 +31,12 @@ def plan(evidence: Evidence) -> list[Json]:
 def _totals(log: Relations) -> Mapping[int, list[Any]]:
     if not log.has(f"FROM generations WHERE coalesce({', '.join(METRICS)}) IS NOT NULL"):
         return {}
-    return {run: rest for run, *rest in log.rows(_TOTALS)}
+    known = log.kept(_KNOWN)
+    totals = [sums(log, f"SELECT run, {metric} {known}") for metric in METRICS]
+    return {
+        run: [planned, *((n, total[run,]) for n, total in zip(counts, totals, strict=True))]
+        for run, planned, *counts in log.rows(_COUNTS.format(known=known))
+    }
 
 
 def reduce(evidence: Evidence, parameters: Json) -> Reduction:
@@ -35,7 +44,7 @@ def reduce(evidence: Evidence, parameters: Json) -> Reduction:
     planned, *totals = evidence.log.once(_totals)[run.position]
     named: Json = {"run": run.key, "grader": None, "planned": planned}
     figures = [
-        Figure(metric=metric, by={}, value=total, n=int(n), detail={"mean": total / n}, **named)
+        Figure(metric=metric, by={}, value=total, n=n, detail={"mean": total / n}, **named)
         for metric, (n, total) in zip(METRICS, totals, strict=True)
         if n
     ]

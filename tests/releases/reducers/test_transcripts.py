@@ -1,0 +1,28 @@
+"""Totals of time and cost."""
+
+import json
+from itertools import permutations
+from pathlib import Path
+
+import ledger
+
+
+def record(**costs):
+    with ledger.Ledger.open() as study:
+        for run, own in costs.items():
+            with study.recorder(run, model="m") as recorder:
+                for n, cost in enumerate(own):
+                    recorder.add(n, "x", question=f"{n}?", answer="x", verdict=True, cost=cost)
+
+
+def test_a_total_is_exact_in_any_order_and_leaves_out_what_is_unknown(log, cli):
+    orders = permutations([4e15, 0.125, -4e15])
+    record(free=[None], **{f"r{n}": [*own, None, 0.125] for n, own in enumerate(orders)})
+    cli("release", "v1")
+    figures = json.loads(Path("dist/v1/release.json").read_text())["figures"]
+    found = [
+        (f["metric"], f["value"], f["n"], f["planned"], f["detail"]["mean"])
+        for f in figures
+        if f["metric"] in ("cost", "seconds")
+    ]
+    assert found == [("cost", 0.25, 4, 5, 0.0625)] * 6

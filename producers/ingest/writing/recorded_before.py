@@ -46,8 +46,7 @@ def recorded_before(
     reader: Reader, files: Iterable[InputFile], options: RecordOptions
 ) -> dict[InputFile, Earlier]:
     """Those of `files` that an earlier version put into the runs that `options` mean."""
-    name = options.run
-    if name is not None and not any(f"{key}-".startswith(f"{name}-") for key in reader.runs):
+    if not any(_may_be_named(key, options.run) for key in reader.runs):
         return {}
     known: dict[str, Earlier] = defaultdict(lambda: Earlier("", []))
     for run in reader.runs.values():
@@ -73,12 +72,14 @@ def _has_earlier_start(reader: Reader, run: RunEvent) -> bool:
     return (packages or {}).get("evalledger") not in (None, ledger.__version__)
 
 
+def _may_be_named(key: str, name: str | None) -> bool:
+    return name in (None, key) or key.startswith(f"{name}-")
+
+
 def _is_named(run: RunEvent, runs: list[RunEvent], name: str | None) -> bool:
     """--run is the name of a run, or the prefix of the several runs of one command."""
-    if name in (None, run.key):
-        return True
-    siblings = sum(other.key.startswith(f"{name}-") or other.key == name for other in runs)
-    return run.key.startswith(f"{name}-") and siblings > 1
+    siblings = [other for other in runs if _may_be_named(other.key, name)]
+    return name in (None, run.key) or (run in siblings and len(siblings) > 1)
 
 
 def _are_meant(reader: Reader, runs: list[RunEvent], options: RecordOptions) -> bool:

@@ -117,15 +117,16 @@ def rulings(log: Relations, asked: str, *parameters: object) -> Iterator[list[tu
 def _to_rule(log: Relations, asked: str, *parameters: object) -> str:
     """A question's key travels as one text, with the first of its attempts in each segment."""
     fields = ", ".join(f"q.{name}" for name in KEY_FIELDS)
-    asked = log.kept(
-        f"""
-        SELECT g.position, g.subject, segment, a.* EXCLUDE (generation), plain,
-               c.correct_answer, c.on_item
-        FROM ({log.staged(asked, *parameters)}) a JOIN events g ON g.position = a.generation
-        JOIN generations USING (position) JOIN run_prompts r ON r.run = g.run
-        LEFT JOIN corrections c USING (annotation)
-        """
-    )
+    with log.staging(asked, *parameters) as rows:
+        asked = log.kept(
+            f"""
+            SELECT g.position, g.subject, segment, a.* EXCLUDE (generation), plain,
+                   c.correct_answer, c.on_item
+            FROM ({rows}) a JOIN events g ON g.position = a.generation
+            JOIN generations USING (position) JOIN run_prompts r ON r.run = g.run
+            LEFT JOIN corrections c USING (annotation)
+            """
+        )
     firsts = log.staged(f"SELECT subject, min(position) AS first {asked} GROUP BY subject, segment")
     keys = log.staged(
         f"""

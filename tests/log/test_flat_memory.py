@@ -7,7 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from ledger.log import cache, publication, segments, transaction
-from ledger.log.relations import texts
+from ledger.log.log import Log
+from ledger.log.relations import reading, texts
 from ledger.releases.metrics.reducers import reads
 from ledger.schemas.evidence import Item
 from tests.conftest import said, write_jsonl
@@ -44,6 +45,21 @@ def test_a_writer_that_lets_go_of_slots_keeps_their_rules(cli, answers, monkeypa
     cli("release", "v1")
     assert said("verify", "dist/v1")["figures"][0]["value"] == pytest.approx(1 / 3)
     cli("verify")
+
+
+@pytest.mark.parametrize("many", [50, 10**6])
+def test_staged_rows_go_with_their_block_and_their_source_stays(cli, answers, monkeypatch, many):
+    cli("record", answers)
+    for module in (reading, texts):
+        monkeypatch.setattr(module, "MANY_EVENTS", many)
+    with Log.open() as opened:
+        log = opened.relations()
+        source, tables = log.kept("FROM generations"), "SELECT count(*) FROM duckdb_tables()"
+        before = log.value(tables)
+        with log.staging(source) as rows:
+            assert log.value(f"SELECT count(*) FROM ({rows})") == 900
+            assert log.value(tables) == before + (many == 50)
+        assert (log.value(tables), log.value(f"SELECT count(*) {source}")) == (before, 900)
 
 
 def test_the_cache_says_what_the_log_says_and_goes_with_an_erasure(

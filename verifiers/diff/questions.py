@@ -56,14 +56,14 @@ FROM question_texts
 
 
 def _derive_digests(log: Relations) -> None:
-    log.create(
-        "question_digests",
-        f"""
-        SELECT question, digests.wording AS item, has_item, words, recorded
-        FROM ({log.staged(_WORDS)})
-        LEFT JOIN (SELECT position, digests FROM items) ON position = item_position
-        """,
-    )
+    with log.staging(_WORDS) as words:
+        log.create(
+            "question_digests",
+            f"""
+            SELECT question, digests.wording AS item, has_item, words, recorded FROM ({words})
+            LEFT JOIN (SELECT position, digests FROM items) ON position = item_position
+            """,
+        )
 
 
 # Digests of each question's stem, of what is put to the model, and of its key as recorded.
@@ -104,7 +104,8 @@ def _rows(evidence: Evidence, basis: Basis) -> str:
     log.load(
         keys := log.new_name(), "question BIGINT, keys VARCHAR[][]", _other_keys(evidence, basis)
     )
-    rows = log.staged(_ROWS.format(rows=log.staged(rows_of(evidence, basis)), keys=keys))
+    with log.staging(rows_of(evidence, basis)) as scored:
+        rows = log.staged(_ROWS.format(rows=scored, keys=keys))
     votes = log.once(_votes, panel.id if panel and len(panel.judges) > 1 else None)
     return f"SELECT * EXCLUDE (question) FROM ({rows}) LEFT JOIN {votes} USING (question)"
 

@@ -23,6 +23,8 @@ R = TypeVar("R")
 MEMORY_BYTES = 200 * 2**20
 
 _MOST_MEMORY_BYTES = 4 * 2**30
+# DuckDB's records of the segments of its columns never spill, so fewer and larger ones cost less.
+_FIRST_SEGMENT_BYTES = 16 * 2**10
 _ROWS_AT_ONCE = 8192
 _LISTED_IN_TEXT = 64
 # By default its allocator keeps more of what was freed than the limit lets it use.
@@ -124,6 +126,7 @@ class Database:
     def expect_many_rows(self, threads: int) -> None:
         """Its tables spill anyway, so memory serves better elsewhere."""
         self.use_threads(threads)
+        self._set("initial_column_segment_size", _FIRST_SEGMENT_BYTES)
         self._room.usual = MEMORY_BYTES * 3 // 4
         self._lower_limit(self._room.usual + self._room.more)
 

@@ -105,6 +105,13 @@ class Texts(Database):
         """A query for the same rows. Each join needs memory, so a large log keeps them first."""
         return self.kept(sql, *parameters) if parameters or self.size >= MANY_EVENTS else sql
 
+    @contextmanager
+    def staging(self, sql: str, *parameters: object) -> Iterator[str]:
+        """As `staged`, until the block ends. Even a spilled table holds some memory."""
+        yield (rows := self.staged(sql, *parameters))
+        if rows != sql:
+            self.execute(f"DROP TABLE {rows.removeprefix('FROM ')}")
+
     def in_order(self, sql: str, order: str, *parameters: object) -> Iterator[Any]:
         """As `batches`, sorted. In a large log, the joins finish before the sort needs memory."""
         if self.size < MANY_EVENTS:

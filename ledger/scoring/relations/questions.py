@@ -85,17 +85,18 @@ LEFT JOIN kept_labels kept_cluster ON kept_cluster.position = s.position
 
 
 def _derive_questions(log: Relations) -> None:
-    log.create(
-        "questions",
-        f"""
-        SELECT l.*, s.* EXCLUDE (selection),
-               l.status = 'live' AND NOT failed AND coalesce(c.convertible, true) AS askable,
-               l.event IN (SELECT current FROM new_keys)
-                   OR l.selection IN (SELECT current FROM new_keys) AS rekeyed
-        FROM ({log.staged(_LINKED)}) l JOIN ({log.staged(_SELECTED)}) s USING (selection)
-        LEFT JOIN conversions c ON c.position = l.event
-        """,
-    )
+    with log.staging(_LINKED) as linked, log.staging(_SELECTED) as selected:
+        log.create(
+            "questions",
+            f"""
+            SELECT l.*, s.* EXCLUDE (selection),
+                   l.status = 'live' AND NOT failed AND coalesce(c.convertible, true) AS askable,
+                   l.event IN (SELECT current FROM new_keys)
+                       OR l.selection IN (SELECT current FROM new_keys) AS rekeyed
+            FROM ({linked}) l JOIN ({selected}) s USING (selection)
+            LEFT JOIN conversions c ON c.position = l.event
+            """,
+        )
 
 
 # One row for each selection, and for each outcome or failure of a conversion, live or not. So the

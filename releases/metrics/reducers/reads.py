@@ -110,7 +110,7 @@ def digests(log: Relations, reads: Sequence[Iterable[Read]]) -> list[Digest]:
         for sql, query in queries.items()
     )
     hashing = [_Hashing(number) for number in range(len(numbers))]
-    for batch in _live_in_order(log, log.staged(read)):
+    for batch in _live_in_order(log, read):
         start = 0
         for stream, count in zip(*_counted(batch["stream"]), strict=True):
             own = batch[start : (start := start + count)]
@@ -141,14 +141,16 @@ class _Hashing:
 
 def _live_in_order(log: Relations, read: str) -> Iterator[Any]:
     """A stretch of the log at a time, so that neither the join nor the sort grows with it."""
-    for start in range(0, log.size, _EVENTS_AT_ONCE):
-        yield from log.in_order(
-            f"""
-            SELECT stream, digest, position, id, run FROM ({read}) JOIN events USING (position)
-            WHERE status = 'live' AND position >= {start} AND position < {start + _EVENTS_AT_ONCE}
-            """,
-            "stream, position",
-        )
+    with log.staging(read) as rows:
+        for start in range(0, log.size, _EVENTS_AT_ONCE):
+            stop = start + _EVENTS_AT_ONCE
+            yield from log.in_order(
+                f"""
+                SELECT stream, digest, position, id, run FROM ({rows}) JOIN events USING (position)
+                WHERE status = 'live' AND position >= {start} AND position < {stop}
+                """,
+                "stream, position",
+            )
 
 
 def _as_set(read: Iterable[Read]) -> frozenset[int | Events]:

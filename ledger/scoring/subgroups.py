@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, Generic, TypeVar
@@ -125,6 +125,7 @@ def is_in(subgroup: Subgroup) -> tuple[str, list[str]]:
 def _groups(counted: Iterable[tuple[Any, ...]], make: Callable[..., R]) -> list[Group[R]]:
     clusters: defaultdict[tuple[int, str], Counter[Any]] = defaultdict(Counter)
     used = {_ALL[0]}
+    alone = cache(lambda row: frozenset([(row, 1)]))  # one for all the groups that have the row
     for cluster, cells in groupby(counted, key=lambda each: each[1]):
         members: defaultdict[tuple[int, str], Counter[R]] = defaultdict(Counter)
         for cell in cells:
@@ -138,7 +139,7 @@ def _groups(counted: Iterable[tuple[Any, ...]], make: Callable[..., R]) -> list[
                 members[group][row] += count
         for group, rows in members.items():
             if cluster is None:  # each question stands alone
-                clusters[group].update({frozenset([(row, 1)]): n for row, n in rows.items()})
+                clusters[group].update({alone(row): n for row, n in rows.items()})
             else:
                 clusters[group][frozenset(rows.items())] += 1
     return [

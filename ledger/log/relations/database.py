@@ -189,11 +189,8 @@ class Database:
         self._search_path, self._made = "memory.main,saved.main", set(derived)
 
     def execute(self, sql: str, *parameters: object) -> None:
-        limit = self._room.limit
         with self._query(sql, parameters, 0):
             pass
-        if self._room.limit > limit:  # only that statement needed more
-            self._lower_limit(limit)
 
     def create(self, name: str, sql: str, *parameters: object) -> None:
         """Keep a query's rows as a table, in place of any of that name."""
@@ -247,7 +244,7 @@ class Database:
 
     def insert(self, name: str, rows: Any) -> None:
         """Append an Arrow table whose columns are in the order of the table's."""
-        with self._cursor() as cursor:
+        with self._limit_kept(), self._cursor() as cursor:
             cursor.register("arriving", _Stream(rows))
             self._with_room(lambda: cursor.execute(f"INSERT INTO {name} FROM arriving"))
 
@@ -273,9 +270,9 @@ class Database:
     def batches(self, sql: str, *parameters: object, rows: int = _ROWS_AT_ONCE) -> Iterator[Any]:
         """The rows, streamed as Arrow record batches."""
         self._derive_named(sql)
-        with self._cursor() as cursor:  # `execute` would gather every row first
+        with self._limit_kept(), self._cursor() as cursor:
 
-            def start() -> Iterator[Any]:
+            def start() -> Iterator[Any]:  # `execute` would gather every row first
                 reader = iter(cursor.sql(sql, params=parameters or None).to_arrow_reader(rows))
                 return chain(list(islice(reader, 1)), reader)
 
@@ -284,7 +281,7 @@ class Database:
     def sorted_batches(self, table: str, order: str) -> Iterator[Any]:
         """As `batches`, of a table. A sort may lack memory halfway, and then goes on from there."""
         done = 0
-        with closing(self._ways_to_fit()) as ways:
+        with self._limit_kept(), closing(self._ways_to_fit()) as ways:
             while True:
                 try:
                     rest = f"OFFSET {done}" if done else ""
@@ -302,13 +299,21 @@ class Database:
     ) -> Iterator[tuple[list[tuple[Any, ...]], Any]]:
         """Its first rows, for which a join may yet lack memory, and a cursor for the rest."""
         self._derive_named(sql)
-        with self._cursor() as cursor:
+        with self._limit_kept(), self._cursor() as cursor:
 
             def start() -> Any:
                 cursor.execute(sql, parameters or None)
                 return cursor.fetchmany(rows) if rows else []
 
             yield self._with_room(start), cursor
+
+    @contextmanager
+    def _limit_kept(self) -> Iterator[None]:
+        """The memory that one query needs beyond the limit is given back after it."""
+        before = self._room.limit
+        yield
+        if self._room.limit > (limit := max(before, self._room.usual + self._room.more)):
+            self._lower_limit(limit)
 
     def _with_room(self, start: Callable[[], R]) -> R:
         """Each join needs memory that cannot spill. One that lacks it is tried in other ways."""

@@ -56,6 +56,7 @@ class Relations(Tree):
         self.format = FORMAT
         self.kinds: set[str] = set()  # of its events, and of the slots that they fill
         self.corrected = False  # whether any event may not be live
+        self.decoded: dict[str, Any] = {}  # the data of facts by id, which logs may share
         self._facts: dict[str, list[Event[Any]]] = {}
         self._by_run: dict[str, dict[Event[Run] | None, list[Event[Any]]]] = {}
         self._formats = {FORMAT: self}
@@ -84,11 +85,11 @@ class Relations(Tree):
         if kind.kind not in self._facts:
             decode: Callable[[bytes], Any] = msgspec.json.Decoder(kind).decode
             read = (lambda raw: decode(raw).as_planned()) if kind.kind == "run" else decode
-            rows = self._fact_rows.get(kind.kind, ())
-            found = [
-                Event(*astuple(self.entry_of(entry)), subject=subject, data=read(data))
-                for *entry, subject, data in rows
-            ]
+            found = []
+            for *row, subject, data in self._fact_rows.get(kind.kind, ()):
+                if (entry := self.entry_of(row)).id not in self.decoded:
+                    self.decoded[entry.id] = read(data)
+                found.append(Event(*astuple(entry), subject=subject, data=self.decoded[entry.id]))
             self._facts.setdefault(kind.kind, found)
         return self._facts[kind.kind]
 

@@ -32,7 +32,7 @@ class Shared:
 
     def new_log(self) -> Relations:
         self._logs.append(log := Relations(self._workers, self._database))
-        log.begun = self._begun
+        log.begun, log.decoded = self._begun, self._logs[0].decoded
         return log
 
     def keep(self, read: Sequence[tuple[Sequence[Segment], Decoded]]) -> None:

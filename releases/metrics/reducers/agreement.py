@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
 from itertools import combinations
 
 from ledger.releases.metrics import statistics
@@ -60,9 +61,12 @@ def reduce(evidence: Evidence, parameters: Json) -> Reduction:
     return Reduction(with_split(evidence.log, panel.run, behind(panel)), figures)
 
 
+_votes = lru_cache(maxsize=4096)(Votes)  # the same few stand in most questions
+
+
 def _seen(votes: list[list[int]] | None) -> tuple[Votes, ...]:
     """The votes on each attempt at a question."""
-    return tuple(Votes(*counts) for counts in votes or ())
+    return tuple(_votes(*counts) for counts in votes or ())
 
 
 def _figures(panel: Panel, group: Group[tuple[Votes, ...]]) -> Iterator[Figure]:
